@@ -1,0 +1,19 @@
+"""The connection to a Dask scheduler."""
+
+from typing import Any
+
+from smdrepro.report.parameters import InputError
+
+
+def connect(address: str) -> Any:
+    """A `distributed.Client` of the scheduler at `address`."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError(
+            "a scheduler needs Dask's `distributed` package: install smdrepro with its `dask` extra"
+        ) from error
+    try:
+        return Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach the Dask scheduler {address!r}: {error}") from error

@@ -1,0 +1,147 @@
+"""The one object through which a notebook reports."""
+
+import platform
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from IPython.display import Image, display
+
+from smdrepro.report import markdown
+from smdrepro.report.claims import Check, Claim, Name
+from smdrepro.report.cluster import connect
+from smdrepro.report.locations import EXECUTED, output_folder
+from smdrepro.report.parameters import checked, declared_in_history, portable, resolve
+from smdrepro.report.publish import prepare, publish_results
+from smdrepro.report.results import GALLERY, RESULTS, ClaimEntry, Exhibit, NotebookEntry, Results
+from smdrepro.report.style import render_figure, use_style
+from smdrepro.report.tables import csv_bytes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# The key of the output metadata in which a finished notebook hands its results to the runner.
+RESULTS_KEY = "smdrepro"
+_PACKAGES = ("smdrepro", "numba", "numpy", "scipy", "matplotlib")
+_MOST_ROWS_SHOWN, _MOST_COLUMNS_SHOWN = 30, 10
+
+
+class Report:
+    """The parameters, claims and files of one run of a notebook.
+
+    `Report(name, globals())` follows the parameters cell. It replaces each parameter in
+    `globals()` by its checked value, and sets the plot style. No result is written until `finish`.
+
+    Attributes: `out` is the output folder, and `executor` is a Dask executor if the `scheduler`
+    parameter gives an address, or else None.
+    """
+
+    def __init__(self, name: str, namespace: dict[str, Any]) -> None:
+        self.name = checked("name", Name, name)
+        declared = declared_in_history(namespace["In"])
+        values = resolve(declared, namespace)
+        namespace.update(values)
+        self._parameters = portable(declared, values)
+        self._claims: dict[str, Claim] = {}
+        self._exhibits: dict[str, Exhibit] = {}
+        self._files: dict[str, bytes] = {}
+        self.out = output_folder(values["out"], values["profile"])
+        prepare(self.out)
+        self.executor: Executor | None = None
+        if values.get("scheduler"):
+            # A pure task's arguments are hashed, which is slow for data and of no use here.
+            self.executor = connect(values["scheduler"]).get_executor(pure=False)
+        use_style()
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """A stream fixed by the seed and `purpose`, whichever cells ran before."""
+        return np.random.default_rng([self._parameters["seed"], *purpose.encode()])
+
+    def claim(
+        self,
+        claim_id: str,
+        *,
+        source: str,
+        statement: str,
+        check: Check | Iterable[Check],
+        control: Check | Iterable[Check],
+        correction: str = "",
+        note: str = "",
+    ) -> None:
+        """Record a claim and show its verdict. A correction turns `holds` into `corrected`."""
+        claim = Claim(
+            source=source,
+            statement=statement,
+            checks=[check] if isinstance(check, Check) else list(check),
+            control=[control] if isinstance(control, Check) else list(control),
+            correction=correction,
+            note=note,
+        )
+        self._claims[checked("claim_id", Name, claim_id)] = claim
+        _show("\n\n".join([markdown.claim_block(claim_id, claim), *markdown.remarks(claim)]))
+
+    def figure(self, figure: "Figure", name: str, caption: str) -> None:
+        """Show and close a figure, and keep it as <notebook>-<name>.png and in `figure_format`."""
+        import matplotlib.pyplot as plt
+
+        stem = f"{self.name}-{name}"
+        formats = dict.fromkeys(["png", self._parameters["figure_format"]])
+        files = {f"{stem}.{suffix}": render_figure(figure, suffix) for suffix in formats}
+        plt.close(figure)
+        display(Image(files[f"{stem}.png"], alt=name))
+        self._keep(Exhibit(kind="figure", files=list(files), caption=caption), files)
+
+    def table(
+        self, name: str, header: Sequence[str], rows: Iterable[Iterable[object]], caption: str
+    ) -> None:
+        """Keep a table as <name>.csv. A small one is also shown, here and in the gallery."""
+        cells = [list(row) for row in (header, *rows)]
+        if any(len(row) != len(header) for row in cells):
+            raise ValueError(f"every row of table {name!r} must have {len(header)} cells")
+        small = len(cells) <= _MOST_ROWS_SHOWN + 1 and len(header) <= _MOST_COLUMNS_SHOWN
+        shown = [list(map(_cell_text, row)) for row in cells] if small else []
+        exhibit = Exhibit(kind="table", files=[f"{name}.csv"], caption=caption, rows=shown)
+        self._keep(exhibit, {f"{name}.csv": csv_bytes(cells)})
+
+    def file(self, name: str, content: str | bytes, caption: str) -> None:
+        """Keep any other file under exactly this name."""
+        if name.lower() in (RESULTS, GALLERY.lower(), EXECUTED):
+            raise ValueError(f"the file name {name!r} is reserved")
+        data = content.encode() if isinstance(content, str) else content
+        self._keep(Exhibit(kind="file", files=[name], caption=caption), {name: data})
+
+    def finish(self) -> None:
+        """Write everything to the output folder at once, and show the verdicts."""
+        versions = {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES}
+        provenance = {
+            "parameters": self._parameters,
+            "seed": self._parameters["seed"],
+            "versions": versions,
+        }
+        results = Results(
+            claims={
+                claim_id: ClaimEntry(notebook=self.name, **dict(claim), **provenance)
+                for claim_id, claim in self._claims.items()
+            },
+            notebooks={self.name: NotebookEntry(exhibits=[*self._exhibits.values()], **provenance)},
+        )
+        publish_results(self.out, results, self._files)
+        rows = [[f"`{id_}`", c.source, markdown.verdict(c)] for id_, c in self._claims.items()]
+        blocks = [markdown.table(["Claim", "Source", "Verdict"], rows)] if rows else []
+        blocks.append(f"Written to {markdown.as_code(self.out)}.")
+        _show("\n\n".join(blocks), {RESULTS_KEY: results.model_dump_json()})
+
+    def _keep(self, exhibit: Exhibit, files: dict[str, bytes]) -> None:
+        self._exhibits[exhibit.files[0]] = exhibit
+        self._files.update(files)
+        _show(markdown.caption_block(exhibit))
+
+
+def _cell_text(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
+
+
+def _show(text: str, metadata: dict[str, str] | None = None) -> None:
+    display({"text/markdown": text, "text/plain": text}, raw=True, metadata=metadata)

@@ -1,0 +1,55 @@
+"""Tiny notebooks for the tests."""
+
+import nbformat
+
+PARAMETERS = """\
+from smdrepro.report import (
+    Exponent, FigureFormat, Folder, PositiveFloat, PositiveInt, Profile, Seed, by_profile
+)
+
+profile: Profile = "default"
+seed: Seed = 0
+out: str = ""
+figure_format: FigureFormat = "png"
+scheduler: str = ""
+n_runs: PositiveInt = by_profile(2, 20, 200)  # independent runs
+eta: PositiveFloat = 0.5
+qs: list[Exponent] = [1.5, 3]
+verbose: bool = True
+label: str = "plain"
+data_dir: Folder = ""
+"""
+
+CLAIM = """\
+report.file(report.name + ".txt", repr(report.rng("draw").random()), "A random number.")
+report.claim(
+    report.name + "-claim",
+    source="Fixture",
+    statement="The step is at most 1.",
+    check=at_most("step", eta, 1),
+    control=at_most("step plus 1", eta + 1, 1),
+)
+"""
+
+
+def write_cells(path, parameters, *cells):
+    notebook = nbformat.v4.new_notebook(
+        cells=[
+            nbformat.v4.new_markdown_cell(f"# About {path.stem}"),
+            nbformat.v4.new_code_cell(parameters, metadata={"tags": ["parameters"]}),
+            *map(nbformat.v4.new_code_cell, cells),
+        ],
+        metadata={
+            "kernelspec": {"name": "python3", "display_name": "Python", "language": "python"}
+        },
+    )
+    nbformat.write(notebook, path)
+    return path
+
+
+def write_notebook(folder, name, *cells):
+    """A notebook with one claim and one file, which runs `cells` before it finishes."""
+    start = f"from smdrepro.report import Report, at_most\nreport = Report({name!r}, globals())"
+    return write_cells(
+        folder / f"{name}.ipynb", PARAMETERS, start, CLAIM, *cells, "report.finish()"
+    )
