@@ -75,10 +75,10 @@ class Claim(Record):
     def tolerance(self) -> float:
         return self.checks[0].tolerance
 
-    def surprises(self) -> list[Check]:
-        """The checks that do not pass, and the controls that are not refuted."""
-        return [check for check in self.checks if check.outcome != "passes"] + [
-            control for control in self.control if control.outcome != "refuted"
+    def surprises(self) -> list[tuple[str, Check]]:
+        """The checks that do not pass and the controls that are not refuted, with their role."""
+        return [("check", check) for check in self.checks if check.outcome != "passes"] + [
+            ("control", control) for control in self.control if control.outcome != "refuted"
         ]
 
 

@@ -4,6 +4,8 @@ from typing import Any
 
 from smdrepro.report.parameters import InputError
 
+_SECONDS_TO_CONNECT = 10
+
 
 def connect(address: str) -> Any:
     """A `distributed.Client` of the scheduler at `address`."""
@@ -14,6 +16,6 @@ def connect(address: str) -> Any:
             "a scheduler needs Dask's `distributed` package: install smdrepro with its `dask` extra"
         ) from error
     try:
-        return Client(address, set_as_default=False)
+        return Client(address, set_as_default=False, timeout=_SECONDS_TO_CONNECT)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach the Dask scheduler {address!r}: {error}") from error

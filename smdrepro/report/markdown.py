@@ -66,18 +66,16 @@ def verdict(claim: Claim) -> str:
 
 def evidence(claim: Claim) -> str:
     """A table of every check and control, with the unexpected outcomes marked."""
+    surprises = claim.surprises()
     rows = [
         [
             role,
             check.what,
             measurement(check),
             prediction(check),
-            f"✓ {check.outcome}" if check.outcome == expected else f"✗ **{check.outcome}**",
+            f"✗ **{check.outcome}**" if (role, check) in surprises else f"✓ {check.outcome}",
         ]
-        for role, checks, expected in [
-            ("check", claim.checks, "passes"),
-            ("control", claim.control, "refuted"),
-        ]
+        for role, checks in [("check", claim.checks), ("control", claim.control)]
         for check in checks
     ]
     return table(["Role", "Quantity", "Measured", "Predicted", "Outcome"], rows)

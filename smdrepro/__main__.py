@@ -1,0 +1,3 @@
+from smdrepro.cli import main
+
+main()
