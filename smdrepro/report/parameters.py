@@ -76,12 +76,12 @@ def resolve(declared: Mapping[str, Parameter], given: Mapping[str, Any]) -> dict
 
 def declared_in_history(cells: list[str]) -> dict[str, Parameter]:
     """The parameters of a running notebook, from the cells that its kernel has executed."""
-    candidates = [cell for cell in cells if re.search(r"^profile *:", cell, re.MULTILINE)]
-    if not candidates:
+    positions = [i for i, cell in enumerate(cells) if re.search(r"^profile *:", cell, re.MULTILINE)]
+    if not positions:
         raise InputError("run the parameters cell first; it must declare `profile: Profile`")
-    declared = declared_in(candidates[-1])
+    declared = declared_in(cells[positions[-1]])
     # papermill only warns of a name that it does not know, and injects it all the same.
-    for cell in cells:
+    for cell in cells[positions[-1] + 1 :]:
         if cell.startswith("# Parameters\n"):
             injected = re.findall(r"^(?!PAPERMILL_)(\S+) = ", cell, re.MULTILINE)
             refuse_unknown("parameter", injected, declared)

@@ -1,6 +1,13 @@
-"""Tiny notebooks for the tests."""
+"""Tiny notebooks for the tests, and ways to run them."""
+
+import json
 
 import nbformat
+from click.testing import CliRunner
+from papermill.translators import translate_parameters
+
+from smdrepro.cli import commands
+from smdrepro.report import Report, at_most
 
 PARAMETERS = """\
 from smdrepro.report import (
@@ -53,3 +60,41 @@ def write_notebook(folder, name, *cells):
     return write_cells(
         folder / f"{name}.ipynb", PARAMETERS, start, CLAIM, *cells, "report.finish()"
     )
+
+
+def start_report(name, out, **overrides):
+    """A report in this process, in the state that papermill leaves a kernel in."""
+    overrides["out"] = str(out)
+    injected = translate_parameters("python3", "python", overrides)
+    namespace = {"In": ["", PARAMETERS, injected]}
+    exec(PARAMETERS + injected, namespace)
+    return Report(name, namespace), namespace
+
+
+def finish_with_claim(report, measured=0.5, **remarks):
+    report.file(f"{report.name}.txt", str(measured), "The measurement.")
+    report.claim(
+        f"{report.name}-claim",
+        source="Fixture",
+        statement="It is at most 1.",
+        check=at_most("it", measured, 1),
+        control=at_most("a larger one", 7, 1),
+        **remarks,
+    )
+    report.finish()
+
+
+def smdrepro(*arguments):
+    """The command, in this process."""
+    return CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
+
+
+def results_in(folder):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads((folder / "results.json").read_bytes(), parse_constant=refuse)
+
+
+def published_files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}

@@ -1,0 +1,55 @@
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from fixture_notebooks import finish_with_claim, published_files, start_report, write_notebook
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
+
+# Like a compiled loop, this cell ignores an interrupt.
+ENDLESS = """\
+import pathlib, signal, time
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+pathlib.Path("running").touch()
+time.sleep(600)
+"""
+
+
+def wait_until(condition):
+    for _ in range(2400):
+        if condition():
+            return
+        time.sleep(0.05)
+    pytest.fail("gave up waiting")
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
+def test_a_signal_leaves_no_kernel_and_the_earlier_outputs(tmp_path, name, status):
+    out = tmp_path / "figures"
+    finish_with_claim(start_report("one", out)[0])
+    before = published_files(out)
+    paths = [write_notebook(tmp_path, notebook, ENDLESS) for notebook in ("one", "two")]
+    command = [sys.executable, "-m", "smdrepro", "run", *paths]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_until((tmp_path / "running").exists)
+            kernels = psutil.Process(process.pid).children(recursive=True)
+            process.send_signal(getattr(signal, name))
+            errors = process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
+    assert process.returncode == status
+    assert "Traceback" not in errors
+    assert kernels
+    wait_until(lambda: all(map(has_ended, kernels)))
+    assert published_files(out) == before

@@ -1,0 +1,86 @@
+"""The shipped notebooks: how they are stored, and one run of them all at the quick profile."""
+
+import json
+import re
+import subprocess
+import sys
+from typing import get_args
+
+import nbformat
+import papermill
+import pytest
+
+from smdrepro.report.catalogue import read_notebook
+from smdrepro.report.kinds import Profile
+from smdrepro.report.locations import notebook_folder
+from smdrepro.report.parameters import resolve
+
+CLAIMS = {
+    "conservation_laws": {"sgd-conservation", "smd-conservation", "special-cases"},
+    "implicit_regularization": {"sgd-implicit-regularization", "smd-implicit-regularization"},
+    "minimax_optimality": {"sgd-minimax", "smd-minimax"},
+    "mirror_descent_regret": {
+        "three-point-identity",
+        "first-order-optimality",
+        "strong-convexity",
+        "holder-young",
+        "one-step-bound",
+        "regret-bound",
+    },
+    "mnist_table": {"mnist-closest-point"},
+    "sgd_generalization": {
+        "sgd-population-rate",
+        "sgd-empirical-rate",
+        "high-probability-bound",
+        "sgd-versus-gd",
+        "sampling-and-reuse",
+    },
+    "sparse_recovery": {"sparse-recovery"},
+    "stochastic_convergence": {"mean-square-convergence"},
+    "using_the_kernels": set(),
+}
+PATHS = sorted(notebook_folder().glob("*.ipynb"))
+each_notebook = pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
+
+
+@each_notebook
+def test_is_stored_without_outputs(path):
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    assert notebook.metadata.kernelspec.name == "python3"
+    assert notebook.cells[0].cell_type == "markdown"
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs or cell.execution_count for cell in code)
+
+
+@each_notebook
+def test_has_one_typed_parameters_cell_that_papermill_can_read(path):
+    declared = read_notebook(path).parameters
+    assert papermill.inspect_notebook(path).keys() == declared.keys()
+    for profile in get_args(Profile):
+        assert resolve(declared, {"profile": profile})["profile"] == profile
+
+
+# One test, so that parallel test workers do not each run the notebooks.
+def test_every_claim_is_reproduced_at_the_quick_profile(tmp_path):
+    command = [sys.executable, "-m", "smdrepro", "run", "--profile", "quick", "--out", tmp_path]
+    process = subprocess.run(command, capture_output=True, text=True)
+    assert process.returncode == 0, process.stdout + process.stderr
+
+    text = (tmp_path / "results.json").read_text(encoding="utf-8")
+    results = json.loads(text)
+    assert results["notebooks"].keys() == {path.stem for path in PATHS} >= CLAIMS.keys()
+    for notebook, claim_ids in CLAIMS.items():
+        found = {id_ for id_, claim in results["claims"].items() if claim["notebook"] == notebook}
+        assert found >= claim_ids
+    for claim_id, claim in results["claims"].items():
+        assert claim["verdict"] in ("holds", "corrected"), claim_id
+        assert {control["outcome"] for control in claim["control"]} == {"refuted"}, claim_id
+    assert results["claims"]["regret-bound"]["verdict"] == "corrected"
+
+    gallery = (tmp_path / "README.md").read_text(encoding="utf-8")
+    figures = re.findall(r"!\[.*?\]\((.*?)\)", gallery)
+    assert all((tmp_path / figure).stat().st_size for figure in figures)
+    assert {figure.partition("-")[0] for figure in figures} >= {n for n in CLAIMS if CLAIMS[n]}
+    for place in (tmp_path, notebook_folder().parent, sys.prefix):
+        assert f"{place}/" not in text + gallery
