@@ -1,0 +1,89 @@
+"""A batch of runs that has been checked and is ready for a device."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from smdrepro.checks import Array
+from smdrepro.kernels.job import UNWANTED, Data, Job, PerRun, Span, State
+from smdrepro.kernels.rows import SparseMatrix
+from smdrepro.kernels.steps import is_coordinatewise
+from smdrepro.schedules import Schedule, multipliers
+
+
+def per_run(values: Array) -> PerRun:
+    return PerRun(values, values.shape[1] if len(values) > 1 else 0)
+
+
+def _rows(holder: Any, runs: slice, field: str = "values") -> Any:
+    if not getattr(holder, "run_stride", 0):
+        return holder
+    return holder._replace(**{field: getattr(holder, field)[runs]})
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Carrying it out fills `outputs` in place."""
+
+    job: Job
+    start: PerRun  # The dual variable.
+    n_steps: int
+    schedule: Schedule
+    steps_before: int  # Taken by the run that this one resumes.
+    order_before: int  # Where that left the sample order: passes × period + position.
+
+    @property
+    def n_runs(self) -> int:
+        return len(self.job.state.dual)
+
+    @property
+    def size(self) -> int:
+        return self.job.state.dual.shape[1]
+
+    @property
+    def outputs(self) -> list[Array]:
+        log = self.job.log
+        return [*self.job.state, *(() if log is None else (log.paths, log.curves))]
+
+    @property
+    def work_per_step(self) -> float:
+        """Roughly how many coordinates one run visits in a step."""
+        matrix, log = self.job.data.matrix, self.job.log
+        sparse = isinstance(matrix, SparseMatrix)
+        row = 16 + (len(matrix.columns) / matrix.n_rows if sparse else self.size)
+        psi, _, _, region, _ = self.job.algorithm
+        work = row if is_coordinatewise(type(psi), type(region)) else row + self.size
+        if log is None:
+            return work
+        survey = 0 if log.slots.loss == UNWANTED else row * matrix.n_rows
+        dense = log.slots.average != UNWANTED or log.slots.bound != UNWANTED
+        records = (len(log.times) - 1) / (self.n_steps + 1)
+        return work + dense * self.size + records * (survey + self.size)
+
+    def subset(self, runs: slice) -> "Plan":
+        """Some of the runs, on views of the same arrays."""
+        job = self.job
+        matrix, targets, order = job.data
+        log, comparison = job.log, job.comparison
+        if log is not None:
+            names = ("paths", "curves", "tallies", "iterate_sums")
+            log = log._replace(**{name: getattr(log, name)[runs] for name in names})
+        if comparison is not None:
+            comparison = comparison._replace(comparator=_rows(comparison.comparator, runs))
+        data = Data(_rows(matrix, runs), _rows(targets, runs), _rows(order, runs, "table"))
+        state = State(*(array[runs] for array in job.state))
+        job = Job(job.algorithm, data, state, log, _rows(job.reference, runs), comparison)
+        return replace(self, job=job, start=_rows(self.start, runs))
+
+    def spans(self, length: int) -> Iterator[Span]:
+        """The steps in slices, between which Python can see Ctrl-C and report progress."""
+        job, source = self.job, self.start
+        for start in range(0, max(self.n_steps, 1), length):
+            stop = min(start + length, self.n_steps)
+            epoch, position = divmod(self.order_before + start, job.data.order.period)
+            record = 0 if job.log is None else int(np.searchsorted(job.log.times[:-1], start))
+            factors = multipliers(self.schedule, self.steps_before + start, stop - start)
+            yield Span(start, stop, epoch, position, record, factors, source)
+            source = per_run(job.state.dual)

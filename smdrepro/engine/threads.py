@@ -1,0 +1,58 @@
+"""The package's thread pool.
+
+Kernels release the GIL and run on ordinary threads. Numba's own parallel layers would abort when
+two threads call in, or hang after a fork.
+"""
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+
+Task = TypeVar("Task")
+
+
+def thread_count() -> int:
+    """All usable cores, unless the environment variable NUMBA_NUM_THREADS says otherwise."""
+    return numba.config.NUMBA_NUM_THREADS
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(thread_count() - 1, 1), thread_name_prefix="smdrepro")
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def share_out(work: Callable[[Task], Iterable[object]], tasks: Iterable[Task]) -> None:
+    """Do every task, on the pool and on this thread. After an error or Ctrl-C, none goes on.
+
+    `work` is a generator that yields wherever its task can be abandoned.
+    """
+    queue = list(tasks)
+    remaining, abandoned = iter(queue), False
+
+    def drain() -> None:
+        nonlocal abandoned
+        try:
+            for task in remaining:
+                for _ in work(task):
+                    if abandoned:
+                        return
+        except BaseException:
+            abandoned = True
+            raise
+
+    helpers = [_pool().submit(drain) for _ in range(min(thread_count(), len(queue)) - 1)]
+    try:
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    finally:
+        abandoned = True

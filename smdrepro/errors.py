@@ -1,0 +1,20 @@
+"""The package's own errors and warnings."""
+
+
+class DivergenceError(ArithmeticError):
+    """The iterates left the floating-point range. `step` is the update at which they did."""
+
+    def __init__(self, step: int, remedy: str = "try a smaller step size") -> None:
+        super().__init__(step, remedy)
+        self.step, self.remedy = step, remedy
+
+    def __str__(self) -> str:
+        return f"the run diverged at step {self.step}: {self.remedy}"
+
+
+class DivergenceWarning(RuntimeWarning):
+    """Some runs of a batch diverged."""
+
+
+class NoBoundError(ValueError):
+    """The regret bound does not apply, as when ψ is not strongly convex on the set."""

@@ -1,0 +1,1 @@
+"""Compiled code. `docs/architecture.md` explains packs, teams and formulas."""

@@ -1,0 +1,193 @@
+"""Exponentials, logarithms and powers on packs, without branches between lanes.
+
+Each is within a few units in the last place over the whole range, subnormals included.
+"""
+
+import math
+from math import factorial, inf, nan
+from typing import NamedTuple
+
+from smdrepro.kernels.floats import fma, frexp, ldexp, rint, series, sqrt, with_sign
+from smdrepro.kernels.jit import formula
+from smdrepro.kernels.pack import Pack, like, maximum, minimum, select
+
+LN2 = math.log(2)
+SQRT2 = math.sqrt(2)
+# ln 2 in two pieces. The head has 9 bits, so its whole multiples are exact even in float32.
+_LN2_HEAD, _LN2_TAIL = 355 / 512, -2.1219444005469058277e-4
+_REDUCED = 0.51 * LN2
+_ATANH_SQUARE = 1.01 * ((SQRT2 - 1) / (SQRT2 + 1)) ** 2
+
+_exp_reduced = series(lambda k: 1 / factorial(k), -_REDUCED, _REDUCED)
+_exp2_reduced = series(lambda k: LN2**k / factorial(k), -0.51, 0.51)
+_exp_curvature = series(lambda k: 1 / factorial(k + 2), -1, 1)
+_cosh_reduced = series(lambda k: 1 / factorial(2 * k), 0, _REDUCED**2)
+_sinh_reduced = series(lambda k: 1 / factorial(2 * k + 1), 0, _REDUCED**2)
+_twice_atanh = series(lambda k: 2 / (2 * k + 1), 0, _ATANH_SQUARE)
+
+
+@formula
+def clip(x: Pack, low: Pack, high: Pack) -> Pack:
+    return minimum(maximum(x, low), high)
+
+
+@formula
+def sign(x: Pack) -> Pack:
+    return select(abs(x) > 0, with_sign(1.0, x), x)
+
+
+@formula
+def _reduce(x: Pack) -> tuple[Pack, Pack]:
+    """(n, r) with x = n ln 2 + r. Beyond ±1500 every result here is 0 or infinite anyway."""
+    x = minimum(maximum(x, -1500.0), 1500.0)
+    n = rint(x * (1 / LN2))
+    return n, (x - n * _LN2_HEAD) - n * _LN2_TAIL
+
+
+@formula
+def exp(x: Pack) -> Pack:
+    n, r = _reduce(x)
+    return ldexp(_exp_reduced(r), n)
+
+
+@formula
+def exp_remainder(x: Pack) -> Pack:
+    """eˣ − 1 − x for |x| ≤ 1, without cancellation."""
+    return x * x * _exp_curvature(x)
+
+
+@formula
+def expm1(x: Pack) -> Pack:
+    n, r = _reduce(x)
+    half_scale = ldexp(like(x, 0.5), minimum(n, 60.0))
+    moderate = 2 * (half_scale * (r + exp_remainder(r)) + (half_scale - 0.5))
+    return ldexp(moderate, maximum(n - 60, 0.0))
+
+
+@formula
+def scaled_sinh(x: Pack, scale: float) -> Pack:
+    """scale · sinh x, which may be finite where sinh x is not."""
+    n, r = _reduce(abs(x))
+    even, odd = _cosh_reduced(r * r), r * _sinh_reduced(r * r)
+    decay = ldexp(like(x, 1.0), -2 * n)
+    return with_sign(ldexp(scale * ((1 - decay) * even + (1 + decay) * odd), n - 1), x)
+
+
+@formula
+def tanh(x: Pack) -> Pack:
+    drop = expm1(-2 * abs(x))
+    return with_sign(abs(drop) / (drop + 2), x)
+
+
+@formula
+def sigmoid(x: Pack) -> Pack:
+    small = exp(-abs(x))
+    return select(x < 0, small, 1.0) / (1 + small)
+
+
+@formula
+def _log_near_one(a: Pack, b: Pack) -> Pack:
+    """log(a / b) for ratios between √½ and √2."""
+    s = (a - b) / (a + b)
+    return s * _twice_atanh(s * s)
+
+
+@formula
+def log_ratio(a: Pack, b: Pack) -> Pack:
+    """log(a / b) for finite a, b > 0, accurate when they are close and when a / b overflows."""
+    top, top_exponent = frexp(a)
+    bottom, bottom_exponent = frexp(b)
+    high, low = top > SQRT2 * bottom, bottom > SQRT2 * top
+    n = top_exponent - bottom_exponent
+    n = select(high, n + 1, select(low, n - 1, n))
+    return n * LN2 + _log_near_one(select(low, top + top, top), select(high, 2 * bottom, bottom))
+
+
+@formula
+def log(x: Pack) -> Pack:
+    fraction, n = frexp(x)
+    ordinary = n * LN2 + _log_near_one(fraction, like(x, 1.0))
+    return select(x > 0, select(x < inf, ordinary, x), select(x == 0, like(x, -inf), nan))
+
+
+@formula
+def log1p(x: Pack) -> Pack:
+    rounded = 1 + x
+    lost = (x - (rounded - 1)) / rounded
+    return log(rounded) + select(abs(lost) < 1, lost, 0.0)
+
+
+@formula
+def softplus(x: Pack) -> Pack:
+    return maximum(x, 0.0) + log1p(exp(-abs(x)))
+
+
+@formula
+def hypot(a: Pack, b: Pack) -> Pack:
+    """√(a² + b²) for b > 0."""
+    large = maximum(abs(a), b)
+    ratio = minimum(abs(a), b) / large
+    return large * sqrt(1 + ratio * ratio)
+
+
+@formula
+def asinh_ratio(a: Pack, b: Pack) -> Pack:
+    """asinh(a / b) for b > 0."""
+    u = abs(a) / b
+    moderate = log1p(u + u * u / (1 + sqrt(1 + u * u)))
+    return with_sign(select((u > 1e9) & (abs(a) < inf), log_ratio(abs(a), b) + LN2, moderate), a)
+
+
+class Exponent(NamedTuple):
+    """A positive exponent. `halves` is twice its value if multiplying is quicker, else 0."""
+
+    value: float
+    halves: int
+
+
+def exponent(value: float) -> Exponent:
+    """Describe `value`, recognising 1 / (1.1 − 1) as the 10 that was meant."""
+    halves = round(2 * value)
+    # The rounding of q alone moves 1 / (q − 1) by this much.
+    if 0 < halves <= 256 and abs(value - halves / 2) <= 2**-52 * value * (1 + value):
+        return Exponent(halves / 2, halves)
+    return Exponent(value, 0)
+
+
+@formula
+def general_power(x: Pack, p: Pack) -> Pack:
+    """xᵖ for x ≥ 0 and p > 0."""
+    fraction, e = frexp(x)
+    rest = _log_near_one(fraction, like(x, 1.0)) * (p * (1 / LN2))
+    n = rint(minimum(maximum(e * p + rest, -3000.0), 3000.0))
+    # The whole part leaves e·p before rounding, so the error does not grow with log x.
+    reduced = minimum(maximum(fma(e, p, -n) + rest, -0.51), 0.51)
+    return select((x > 0) & (x < inf), ldexp(_exp2_reduced(reduced), n), x)
+
+
+@formula
+def power(x: Pack, p: Exponent) -> Pack:
+    """xᵖ for x ≥ 0."""
+    if p.halves == 0:
+        return general_power(x, like(x, p.value))
+    if p.halves == 1:
+        return sqrt(x)
+    remaining = p.halves >> 1
+    square = x
+    while remaining & 1 == 0:
+        square = square * square
+        remaining >>= 1
+    result = square
+    while remaining > 1:
+        square = square * square
+        remaining >>= 1
+        if remaining & 1:
+            result = result * square
+    if p.halves & 1:
+        result = result * sqrt(x)
+    return result
+
+
+@formula
+def signed_power(x: Pack, p: Exponent) -> Pack:
+    return with_sign(power(abs(x), p), x)

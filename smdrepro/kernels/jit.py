@@ -1,0 +1,113 @@
+"""How plain Python functions become compiled code, on either device."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numba
+from numba import types
+from numba.extending import overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Formulas allocate nothing, so they need no reference counts. fastmath is spelt out because
+# it would otherwise leak in from a user's function and delete the NaN checks.
+_FORMULA_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": False,
+    "forceinline": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+
+
+def _compile_as(function: Callable[..., Any], choose: Callable[..., Any]) -> None:
+    @overload(function, jit_options=_FORMULA_OPTIONS, strict=False)
+    def select(*kinds: types.Type) -> Callable[..., Any]:
+        return choose(*(getattr(kind, "instance_class", object) for kind in kinds))
+
+
+def formula(function: Function) -> Function:
+    """Let CPU and CUDA kernels call `function`. It still runs as Python, on NumPy arrays."""
+    _compile_as(function, lambda *classes: function)
+    return function
+
+
+def by_class(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
+    """Make a formula whose body `choose` picks from the classes of the arguments."""
+
+    @functools.wraps(choose)
+    def function(*arguments: Any) -> Any:
+        return choose(*map(type, arguments))(*arguments)
+
+    _compile_as(function, choose)
+    return function
+
+
+def method(name: str) -> Callable[..., Any]:
+    """Make the formula f(part, ...) that stands for part.name(...), which Numba cannot call."""
+    return by_class(lambda owner, *_: getattr(owner, name))
+
+
+@functools.cache
+def _source_digest() -> bytes:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
+
+
+def _signature_of(value: Any) -> types.Type:
+    """The type of `value`, with read-only arrays and writable ones alike."""
+    kind = numba.typeof(value)
+    if isinstance(kind, types.Array):
+        return types.Array(kind.dtype, kind.ndim, "C")
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([_signature_of(item) for item in value], type(value))
+    return kind
+
+
+def _is_cacheable(value: Any) -> bool:
+    inner = value if isinstance(value, tuple) else ()
+    return getattr(value, "cacheable", True) and all(map(_is_cacheable, inner))
+
+
+class Kernel:
+    """A CPU entry point, compiled once for each variant and each choice of argument classes.
+
+    Calls skip Numba's type dispatch, which costs more than a small kernel. In return the caller
+    passes C-contiguous arrays, and a `variant` that settles whatever the classes leave open.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+    def __call__(self, variant: Hashable, *arguments: Any) -> Any:
+        key = (variant, *map(type, arguments))
+        entry = self._entries.get(key)
+        if entry is None:
+            entry = self._entries[key] = self._compile(arguments)
+        return entry(*arguments)
+
+    def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        signature = tuple(map(_signature_of, arguments))
+        source = self._function
+        constants = [cell.cell_contents for cell in source.__closure__ or ()]
+        described = repr((signature, [getattr(c, "__qualname__", c) for c in constants]))
+        # Numba's cache watches one source file, and two processes can mix up the entries of one
+        # index. A file name per signature and per state of the sources avoids both.
+        tag = hashlib.sha256(_source_digest() + described.encode()).hexdigest()[:20]
+        function = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
+        function.__qualname__ = f"{source.__name__}_{tag}"
+        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(
+            function
+        )
+        if _is_cacheable(arguments):
+            with contextlib.suppress(RuntimeError):  # No cache folder is writable.
+                dispatcher.enable_caching()
+        with contextlib.suppress(OSError):  # A full disk loses the cache entry, not the code.
+            dispatcher.compile(signature)
+        return dispatcher.compile(signature)

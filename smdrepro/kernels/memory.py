@@ -1,0 +1,153 @@
+"""Primitives that move packs to and from memory. Nothing here checks an index."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from smdrepro.kernels.pack import (
+    INT32,
+    Pack,
+    PackType,
+    assemble,
+    lanes_of,
+    primitive,
+    shuffle,
+    widen,
+)
+
+Pointer: TypeAlias = Any
+
+
+def _base(context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> ir.Value:
+    is_array = isinstance(kind, types.Array)
+    return context.make_array(kind)(context, builder, value).data if is_array else value
+
+
+def _emit_at(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+    offset = context.cast(builder, values[1], signature.args[1], types.intp)
+    return builder.gep(_base(context, builder, signature.args[0], values[0]), [offset])
+
+
+@primitive(lambda memory, offset: types.CPointer(memory.dtype), _emit_at)
+def at(memory: Any, offset: int) -> Pointer:
+    """A pointer `offset` elements into a C-contiguous array, or past another pointer."""
+    return np.asarray(memory).reshape(-1)[offset:]
+
+
+def _alignment(kind: PackType) -> int:
+    return kind.dtype.bitwidth // 8
+
+
+def _emit_load(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+    kind = signature.return_type
+    pointer = builder.bitcast(values[0], context.get_value_type(kind).as_pointer())
+    return builder.load(pointer, align=_alignment(kind))
+
+
+def _loaded_type(pointer: types.CPointer, prototype: PackType, *_: Any) -> PackType:
+    return PackType(pointer.dtype, prototype.width)
+
+
+@primitive(_loaded_type, _emit_load)
+def load_pack(pointer: Pointer, prototype: Pack) -> Pack:
+    return pointer[: len(prototype)].copy()
+
+
+def _emit_store(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+    pointer, x = values
+    pointer = builder.bitcast(pointer, x.type.as_pointer())
+    builder.store(x, pointer, align=_alignment(signature.args[1]))
+    return context.get_dummy_value()
+
+
+@primitive(lambda pointer, x: types.none, _emit_store)
+def store_pack(pointer: Pointer, x: Pack) -> None:
+    pointer[: len(x)] = x
+
+
+def _call_masked(builder: ir.IRBuilder, verb: str, result: ir.Type, *values: ir.Value) -> ir.Value:
+    vector = values[-1 if verb == "load" else 0].type
+    name = f"llvm.masked.{verb}.v{vector.count}{vector.element.intrinsic_name}.p0"
+    declared = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), values)
+
+
+def _first_lanes(builder: ir.IRBuilder, count: ir.Value, width: int) -> ir.Value:
+    counts = assemble(builder, [count])
+    counts = shuffle(builder, counts, counts, [0] * width)
+    return builder.icmp_signed("<", counts.type(list(range(width))), counts)
+
+
+def _emit_load_head(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+    pointer, _, count = values
+    vector = context.get_value_type(signature.return_type)
+    pointer = builder.bitcast(pointer, vector.as_pointer())
+    mask = _first_lanes(builder, count, vector.count)
+    return _call_masked(builder, "load", vector, pointer, INT32(1), mask, vector(None))
+
+
+@primitive(_loaded_type, _emit_load_head)
+def load_head(pointer: Pointer, prototype: Pack, count: int) -> Pack:
+    """Load the first `count` lanes and leave the others zero. CPU only."""
+    return np.pad(pointer[:count], (0, len(prototype) - count))
+
+
+def _emit_store_head(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+    pointer, x, count = values
+    pointer = builder.bitcast(pointer, x.type.as_pointer())
+    mask = _first_lanes(builder, count, x.type.count)
+    _call_masked(builder, "store", ir.VoidType(), x, pointer, INT32(1), mask)
+    return context.get_dummy_value()
+
+
+@primitive(lambda pointer, x, count: types.none, _emit_store_head)
+def store_head(pointer: Pointer, x: Pack, count: int) -> None:
+    """Store the first `count` lanes. CPU only."""
+    pointer[:count] = x[:count]
+
+
+def _addresses(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> list[ir.Value]:
+    base = _base(context, builder, signature.args[0], values[0])
+    return [builder.gep(base, [offset]) for offset in lanes_of(builder, values[1])]
+
+
+def _emit_gather(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+    addresses = _addresses(context, builder, signature, values)
+    return assemble(builder, [builder.load(address) for address in addresses])
+
+
+@primitive(_loaded_type, _emit_gather)
+def gather(memory: Any, offsets: Pack) -> Pack:
+    return at(memory, 0)[offsets]
+
+
+def _emit_scatter(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+    memory, offsets, kind = signature.args
+    x = widen(context, builder, values[2], kind, PackType(memory.dtype, offsets.width))
+    addresses = _addresses(context, builder, signature, values)
+    for address, lane in reversed(list(zip(addresses, lanes_of(builder, x), strict=True))):
+        builder.store(lane, address)
+    return context.get_dummy_value()
+
+
+@primitive(lambda memory, offsets, x: types.none, _emit_scatter)
+def scatter(memory: Any, offsets: Pack, x: Any) -> None:
+    """Store lane by lane. Where offsets repeat, the earlier lane wins."""
+    at(memory, 0)[offsets[::-1]] = np.broadcast_to(x, offsets.shape)[::-1]
+
+
+def _emit_prefetch(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+    address = builder.bitcast(values[0], cgutils.voidptr_t)
+    declared = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(builder.module, declared, "llvm.prefetch.p0")
+    for_reading, keep_close, as_data = INT32(0), INT32(3), INT32(1)
+    builder.call(function, [address, for_reading, keep_close, as_data])
+    return context.get_dummy_value()
+
+
+@primitive(lambda pointer: types.none, _emit_prefetch)
+def prefetch(pointer: Pointer) -> None:
+    """Ask the CPU for a cache line early. Any address is safe."""

@@ -1,0 +1,156 @@
+"""The rows of X, dense or sparse, and the passes over one row."""
+
+from math import inf
+from typing import Any, NamedTuple
+
+from smdrepro.kernels.elementary import Exponent, exp, log, power
+from smdrepro.kernels.jit import by_class, formula, method
+from smdrepro.kernels.memory import Pointer, at, gather, scatter
+from smdrepro.kernels.pack import (
+    Pack,
+    first_lane,
+    lane_numbers,
+    like,
+    maximum,
+    minimum,
+    select,
+    width_of,
+)
+from smdrepro.kernels.teams import (
+    Team,
+    View,
+    expect_row,
+    load,
+    row_view,
+    store,
+    team_max,
+    team_sum,
+)
+
+row_at = method("row_at")  # (matrix, team, runs, row index, spare view) → a view
+expect = method("expect")  # (matrix, team, runs, row index)
+
+
+class DenseMatrix(NamedTuple):
+    values: Any
+    run_stride: int  # Zero when the runs share the matrix.
+    n_rows: int
+
+    def row_at(self, team: Team, run: Pack, index: Pack, spare: View) -> View:
+        return row_view(team, self.values, run * self.run_stride + index * team.size, spare)
+
+    def expect(self, team: Team, run: Pack, index: Pack) -> None:
+        expect_row(team, self.values, run * self.run_stride + index * team.size)
+
+
+class SparseRow(NamedTuple):
+    values: Pointer
+    columns: Pointer
+    length: int
+
+    def load(self, team: Team, chunk: int) -> Pack:
+        wanted = lane_numbers(team.zero) + chunk * width_of(team.zero)
+        values = like(team.zero, gather(self.values, minimum(wanted, self.length - 1)))
+        return select(wanted < self.length, values, 0.0)
+
+
+class SparseMatrix(NamedTuple):
+    """Compressed rows, with no column twice in a row."""
+
+    values: Any
+    columns: Any
+    starts: Any
+    n_rows: int
+
+    def row_at(self, team: Team, run: Pack, index: Pack, spare: View) -> View:
+        start, stop = self.starts[first_lane(index)], self.starts[first_lane(index) + 1]
+        return SparseRow(at(self.values, start), at(self.columns, start), stop - start)
+
+    def expect(self, team: Team, run: Pack, index: Pack) -> None:
+        start = gather(self.starts, index)
+        expect_row(team, self.values, start)
+        expect_row(team, self.columns, start)
+
+
+@formula
+def _columns(row: SparseRow, team: Team, chunk: int) -> Pack:
+    """Spare lanes repeat the last column. They load zero, and lose to it when stored."""
+    wanted = lane_numbers(team.zero) + chunk * width_of(team.zero)
+    return gather(row.columns, minimum(wanted, row.length - 1))
+
+
+def _by_density(sparse: Any, dense: Any) -> Any:
+    return by_class(lambda row, *_: sparse if row is SparseRow else dense)
+
+
+# How many packs a row has, and the entries of a vector that line up with each.
+n_row_chunks = _by_density(
+    lambda row, team: (row.length + width_of(team.zero) - 1) // width_of(team.zero),
+    lambda row, team: team.n_chunks,
+)
+load_beside = _by_density(
+    lambda row, vector, team, chunk: gather(vector.pointer, _columns(row, team, chunk)),
+    lambda row, vector, team, chunk: load(vector, team, chunk),
+)
+store_beside = _by_density(
+    lambda row, vector, team, chunk, x: scatter(vector.pointer, _columns(row, team, chunk), x),
+    lambda row, vector, team, chunk, x: store(vector, team, chunk, x),
+)
+
+
+@formula
+def dot(team: Team, row: View, vector: View) -> Pack:
+    total = team.zero
+    for chunk in range(n_row_chunks(row, team)):
+        total = total + load(row, team, chunk) * load_beside(row, vector, team, chunk)
+    return team_sum(team, total)
+
+
+@formula
+def largest_entry(team: Team, row: View) -> Pack:
+    peak = team.zero
+    for chunk in range(n_row_chunks(row, team)):
+        peak = maximum(peak, abs(load(row, team, chunk)))
+    return team_max(team, peak)
+
+
+@formula
+def sum_of_squares(team: Team, row: View) -> Pack:
+    total = team.zero
+    for chunk in range(n_row_chunks(row, team)):
+        x = load(row, team, chunk)
+        total = total + x * x
+    return team_sum(team, total)
+
+
+class Unit(NamedTuple):
+    """Rescales a vector so that its largest entry is 1, in two factors that cannot overflow."""
+
+    size: Pack
+    lift: Pack
+    shrink: Pack
+
+
+@formula
+def unit_for(peak: Pack) -> Unit:
+    lift = select(peak < 1e-30, 2.0**60, peak * 0 + 1)
+    return Unit(peak, lift, select(peak > 0, 1 / (peak * lift), 0.0))
+
+
+@formula
+def in_units(x: Pack, unit: Unit) -> Pack:
+    return x * unit.lift * unit.shrink
+
+
+@formula
+def squared_norm(team: Team, row: View, p: Exponent) -> Pack:
+    if p.value == 2:
+        return sum_of_squares(team, row)
+    peak = largest_entry(team, row)
+    if p.value == inf:
+        return peak * peak
+    unit = unit_for(peak)
+    total = team.zero
+    for chunk in range(n_row_chunks(row, team)):
+        total = total + power(abs(in_units(load(row, team, chunk), unit)), p)
+    return peak * exp(log(team_sum(team, total)) * (2 / p.value)) * peak

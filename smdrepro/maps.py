@@ -1,0 +1,165 @@
+"""Potentials, mirror maps, divergences and single steps.
+
+The last axis holds the coordinates, and any leading axes are a batch. Results are float64.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from smdrepro import checks
+from smdrepro.checks import FLOAT64, Array
+from smdrepro.kernels import pointwise
+from smdrepro.kernels.constraints import Box, Constraint, VectorBox
+from smdrepro.kernels.jit import Kernel
+from smdrepro.kernels.parts import parameter
+from smdrepro.kernels.potentials import Euclidean, Potential
+
+_mirror = Kernel(pointwise.mirror_rows)
+_primal = Kernel(pointwise.primal_rows)
+_value = Kernel(pointwise.value_rows)
+_divergence = Kernel(pointwise.divergence_rows)
+_step = Kernel(pointwise.primal_step_rows)
+
+
+def _size(array: Array) -> int:
+    return array.shape[-1] if array.ndim else 1
+
+
+def _row_length(psi: Potential, array: Array) -> int:
+    return array.size if psi.separable else _size(array)
+
+
+def _matched(names: str, first: Array, second: Array) -> list[Array]:
+    """Broadcast the batch axes. The coordinates must match as they are."""
+    if first.shape == second.shape:
+        return [first, second]
+    problem = f"{names} must have matching shapes, not {first.shape} and {second.shape}"
+    if _size(first) != _size(second):
+        raise ValueError(problem)
+    try:
+        return [np.ascontiguousarray(array) for array in np.broadcast_arrays(first, second)]
+    except ValueError:
+        raise ValueError(problem) from None
+
+
+def _overflow(what: str, psi: Potential) -> OverflowError:
+    return OverflowError(f"{what} is beyond the floating-point range for {psi!r}")
+
+
+def potential_value(psi: Potential, w: ArrayLike) -> Any:
+    """ψ(w).
+
+    >>> float(potential_value(Euclidean(), [3, 4]))
+    12.5
+    """
+    psi, w = checks.potential(psi), checks.floats("w", w)
+    values = np.empty(w.shape[:-1])
+    if not _value(FLOAT64, psi, w.ravel(), values.ravel(), _size(w)):
+        checks.require_in_domain("w", w, psi)
+        raise _overflow("the value at w", psi)
+    return values[()]
+
+
+def mirror_map(psi: Potential, w: ArrayLike) -> Array:
+    """The dual point z = ∇ψ(w). It is −∞ where w is on the edge of the entropy's domain.
+
+    >>> mirror_map(Euclidean(), [3, 4])
+    array([3., 4.])
+    """
+    psi, w = checks.potential(psi), checks.floats("w", w)
+    z = np.empty(w.shape)
+    if not _mirror(FLOAT64, psi, w.ravel(), z.ravel(), _row_length(psi, w)):
+        checks.require_in_domain("w", w, psi)
+        if not np.all(np.isfinite(z) | (w == psi.lowest)):
+            raise _overflow("the mirror map of w", psi)
+    return z
+
+
+def inverse_mirror_map(psi: Potential, z: ArrayLike) -> Array:
+    """The point w with ∇ψ(w) = z."""
+    psi, z = checks.potential(psi), checks.floats("z", z)
+    w = np.empty(z.shape)
+    if not _primal(FLOAT64, psi, z.ravel(), w.ravel(), _row_length(psi, z)):
+        checks.require_finite("z", np.where((z == -math.inf) & (w == psi.lowest), 0.0, z))
+        if not np.isfinite(w).all():
+            raise _overflow("the inverse mirror map of z", psi)
+    return w
+
+
+def bregman(psi: Potential, w: ArrayLike, v: ArrayLike) -> Any:
+    """D_ψ(w, v) = ψ(w) − ψ(v) − ⟨∇ψ(v), w − v⟩, computed without that form's cancellation.
+
+    It is +∞ where v is on the edge of the entropy's domain and w is not.
+
+    >>> float(bregman(Euclidean(), [1, 2], [1, 0]))
+    2.0
+    """
+    psi = checks.potential(psi)
+    w, v = _matched("w and v", checks.floats("w", w), checks.floats("v", v))
+    values = np.empty(w.shape[:-1])
+    if not _divergence(FLOAT64, psi, psi.lowest, w.ravel(), v.ravel(), values.ravel(), _size(w)):
+        checks.require_in_domain("w", w, psi)
+        checks.require_in_domain("v", v, psi)
+        unreachable = np.atleast_1d((v == psi.lowest) & (w != v)).any(axis=-1)
+        if not np.all(np.isfinite(values) | unreachable):
+            raise _overflow("the divergence between w and v", psi)
+    return values[()]
+
+
+def mirror_step(
+    psi: Potential, w: ArrayLike, grad: ArrayLike, step: float, constraint: Constraint | None = None
+) -> Array:
+    """argmin of step·⟨grad, u⟩ + D_ψ(u, w) over u in the constraint set.
+
+    For many steps use `Learner`, which keeps the dual variable between them.
+
+    >>> mirror_step(Euclidean(), [1, 2], [1, -1], 0.5)
+    array([0.5, 2.5])
+    """
+    psi, step = checks.potential(psi), parameter("step", step, at_least=0)
+    w, grad = _matched("w and grad", checks.floats("w", w), checks.floats("grad", grad))
+    size = _size(w)
+    region = checks.constraint(constraint, psi, size)
+    new, room = np.empty(w.shape), np.empty(size)
+    if not _step(FLOAT64, psi, region, w.ravel(), grad.ravel(), step, room, new.ravel(), size):
+        checks.require_in_domain("w", w, psi)
+        checks.require_finite("grad", grad)
+        raise _overflow("the step from w", psi)
+    return new
+
+
+def project(psi: Potential, w: ArrayLike, constraint: Constraint) -> Array:
+    """The Bregman projection: the point u of the set with the least D_ψ(u, w)."""
+    w = checks.floats("w", w)
+    return mirror_step(psi, w, np.zeros(w.shape), 0.0, constraint)
+
+
+def starting_dual(psi: Potential, w0: Array, region: Constraint) -> Array:
+    """The dual variable of a start, which must be in the set. It may be w0 itself."""
+    checks.require_in_set("w0", w0, psi, region)
+    if type(psi) is Euclidean:
+        return w0
+    try:
+        return mirror_map(psi, w0)
+    except OverflowError:
+        raise ValueError(f"w0 is too large for {psi!r}: its mirror map overflows") from None
+
+
+def dual_region(psi: Potential, region: Constraint) -> Constraint:
+    """The set as the dual-state kernels take it: a box moves to dual coordinates."""
+    if not isinstance(region, Box) or type(psi) is Euclidean:
+        return region
+    bounds = np.array([region.lower, region.upper])
+    duals = np.empty(bounds.shape)
+    _mirror(FLOAT64, psi, bounds.ravel(), duals.ravel(), bounds.size)
+    duals[0] = np.where(bounds[0] <= psi.lowest, -math.inf, duals[0])
+    duals[1] = np.where(bounds[1] == math.inf, math.inf, duals[1])
+    return VectorBox._make(*duals) if isinstance(region, VectorBox) else Box._make(*duals.tolist())
+
+
+def clip_to_box(w: Array, region: Constraint) -> Array:
+    """Undo, in place, the rounding by which a point from a box's dual can overstep the box."""
+    return np.clip(w, region.lower, region.upper, out=w) if isinstance(region, Box) else w
