@@ -125,7 +125,10 @@ def run(
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Stop the kernels as Ctrl-C does when the terminal closes too, unless `nohup` says not to.
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     # A legacy code page has no ≤, which must not cost the verdicts of a long run.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     commands(prog_name="smdrepro")

@@ -29,14 +29,11 @@ class RunProgress(Progress):
         )
         self.n_jobs = n_jobs
         self.n_ended = 0
+        self.interrupted = False
 
     def say(self, message: str) -> None:
-        self.console.print(Text(message), soft_wrap=True)
-
-    def silence(self) -> None:
-        """Jobs that are killed from here on are not reported as broken."""
-        self.stop()
-        self.console.quiet = True
+        if not self.interrupted:  # a job that was killed on purpose did not break
+            self.console.print(Text(message), soft_wrap=True)
 
     def begin(self, job: Job) -> "JobProgress":
         if not self.console.is_terminal:

@@ -63,7 +63,7 @@ def run_plan(plan: Plan, requested_jobs: int, progress: RunProgress) -> list[Out
                 lambda job: _run_job(job, kernels, Path(scratch), progress), plan.jobs, chunksize=1
             )
         except KeyboardInterrupt:
-            progress.silence()
+            progress.interrupted = True
             kernels.kill_all()
             raise
 

@@ -50,6 +50,9 @@ def _respell(kind: Any, value: Any) -> Any:
         return float(_number(value))
     if kind is int:
         return _whole_number(value)
+    if isinstance(value, str):
+        # JSON escapes an emoji as two surrogates, which the YAML parser leaves apart.
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
     return value
 
 

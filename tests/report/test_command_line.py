@@ -178,3 +178,9 @@ def test_a_scheduler_without_the_extra_names_the_remedy(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     result = smdrepro("run", "--scheduler", "tcp://127.0.0.1:8786")
     assert (result.exit_code, "`dask` extra" in result.stderr) == (2, True)
+
+
+def test_a_malformed_scheduler_address_is_refused():
+    pytest.importorskip("distributed")
+    result = smdrepro("run", "--scheduler", "tpc://127.0.0.1:8786")
+    assert (result.exit_code, "unknown address scheme 'tpc'" in result.stderr) == (2, True)

@@ -26,6 +26,12 @@ def wait_until(condition):
     pytest.fail("gave up waiting")
 
 
+def heed_signals():
+    """Tests started in the background or under `nohup` inherit these as ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def has_ended(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -33,14 +39,16 @@ def has_ended(process):
         return True
 
 
-@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGHUP", 130), ("SIGKILL", -9)])
 def test_a_signal_leaves_no_kernel_and_the_earlier_outputs(tmp_path, name, status):
     out = tmp_path / "figures"
     finish_with_claim(start_report("one", out)[0])
     before = published_files(out)
     paths = [write_notebook(tmp_path, notebook, ENDLESS) for notebook in ("one", "two")]
     command = [sys.executable, "-m", "smdrepro", "run", *paths]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=heed_signals
+    ) as process:
         try:
             wait_until((tmp_path / "running").exists)
             kernels = psutil.Process(process.pid).children(recursive=True)

@@ -26,6 +26,7 @@ from smdrepro.report.settings import gather_settings
         ("n_runs", np.int64(7), 7),
         ("seed", str(2**70 + 1), 2**70 + 1),
         ("label", 2024, "2024"),
+        ("label", "\ud83d\udcbb", "💻"),
         ("label", '"; import os\nx = "', '"; import os\nx = "'),
     ],
 )
@@ -104,6 +105,7 @@ def test_parameter_files_as_people_save_them(tmp_path, text, encoding):
     ("content", "message"),
     [
         (b"eta = 1", "name: value"),
+        (b"", "name: value"),
         (b"eta: 1\neta: 2", "duplicate"),
         ("label: né\n".encode("cp1252"), "UTF-8"),
         (b"grid: [1, 2]", "indented"),
