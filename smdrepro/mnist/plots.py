@@ -8,12 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogLocator
 
 from smdrepro.checks import Array
 from smdrepro.mnist.table import Table
 
-_RATIO = "divergence ÷ row minimum"
+# The ratios for q = 10 reach 10¹⁰, but the colour has to tell the close calls apart.
+_RATIO_TICKS = (1, 3, 10, 30, 100)
 
 
 def _mirror_names(table: Table) -> list[str]:
@@ -30,13 +31,10 @@ def _ratios(values: Array, closest: Array) -> Array:
         return values / values[np.arange(len(values)), closest, None]
 
 
-def _scale(ratios: Array) -> LogNorm:
-    return LogNorm(1, ratios[np.isfinite(ratios)].max(initial=2))
-
-
-def _draw_cells(ax: Axes, ratios: Array, texts: Any, closest: Array, norm: Any, size: float) -> Any:
+def _draw_cells(ax: Axes, ratios: Array, texts: Any, closest: Array, size: float) -> Any:
+    norm = LogNorm(_RATIO_TICKS[0], _RATIO_TICKS[-1])
     image = ax.imshow(ratios, norm=norm, cmap="cividis_r", aspect="auto", interpolation="nearest")
-    dark = np.ma.filled(norm(ratios) > 0.45, False)
+    dark = np.isfinite(ratios) & (ratios > norm.inverse(0.45))
     for row, column in np.ndindex(ratios.shape):
         ax.text(
             column,
@@ -51,15 +49,29 @@ def _draw_cells(ax: Axes, ratios: Array, texts: Any, closest: Array, norm: Any, 
         )
     for row in np.flatnonzero(closest >= 0):
         corner = closest[row] - 0.5, row - 0.5
-        ax.add_patch(Rectangle(corner, 1, 1, fill=False, linewidth=2, clip_on=False, zorder=3))
+        box = Rectangle(corner, 1, 1, fill=False, color="C1", linewidth=2, clip_on=False, zorder=3)
+        ax.add_patch(box)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return image
 
 
 def _add_colour_bar(figure: Figure, image: Any, axes: Any, **options: Any) -> None:
-    bar = figure.colorbar(image, ax=axes, label=_RATIO, format="%g", **options)
-    bar.ax.yaxis.set_minor_formatter(LogFormatter())
+    label, ticks = "divergence ÷ row minimum", _RATIO_TICKS
+    bar = figure.colorbar(
+        image, ax=axes, label=label, ticks=ticks, format="%g", extend="max", **options
+    )
+    bar.minorticks_off()
+
+
+def _number(value: float, digits: int) -> str:
+    """Significant digits, with a short exponent where one is needed."""
+    if not np.isfinite(value) or value == 0:
+        return f"{value:g}"
+    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+    if -3 <= int(exponent) <= 3:
+        return f"{value:.{max(digits - 1 - int(exponent), 0)}f}"
+    return f"{mantissa}e{int(exponent)}"
 
 
 def plot_mirror_table(table: Table) -> Figure:
@@ -68,22 +80,15 @@ def plot_mirror_table(table: Table) -> Figure:
     means, deviations = same_start.mean(axis=2), same_start.std(2, ddof=int(table.n_starts > 1))
     usable = table.interpolated.reshape(len(means), -1).all(axis=1)
     closest = np.where(usable.any(), np.where(usable, means, np.inf).argmin(axis=1), -1)
-    texts = np.char.add(np.char.mod("%.3g", means), np.char.mod("\n± %.2g", deviations))
+    cell = np.vectorize(lambda mean, spread: f"{_number(mean, 3)}\n± {_number(spread, 2)}")
     figure, ax = plt.subplots(figsize=(6.4, 3.6))
-    ratios = _ratios(means, closest)
-    image = _draw_cells(ax, ratios, texts, closest, _scale(ratios), 9)
+    with np.errstate(invalid="ignore"):
+        image = _draw_cells(ax, _ratios(means, closest), cell(means, deviations), closest, 9)
     ax.set_xticks(range(len(means)), _mirror_names(table))
     ax.set_yticks(range(len(means)), _mirror_names(table))
     ax.set(xlabel="mirror that trained the network", ylabel="mirror of the divergence")
     _add_colour_bar(figure, image, ax)
     return figure
-
-
-def _cell_texts(values: Array) -> Array:
-    """Three digits, in the few characters that a cell has room for."""
-    with np.errstate(invalid="ignore"):
-        texts = np.char.mod(np.where(values < 99.95, "%#.3g", "%.0f"), values)
-        return np.where(values < 99_999, texts, np.char.mod("%.0e", values))
 
 
 def plot_start_tables(table: Table) -> Figure:
@@ -97,10 +102,11 @@ def plot_start_tables(table: Table) -> Figure:
         values = table.divergences[rows]
         least = values[values > 0].min(initial=np.inf)
         power = int(np.floor(np.log10(least))) if np.isfinite(least) else 0
-        texts, norm = _cell_texts(values / 10.0**power), _scale(ratios)
-        image = _draw_cells(ax, ratios[rows], texts, table.closest[rows], norm, 7.5)
-        name = f"Divergence of q = {table.exponents[mirror]:g}, in units of {10.0**power:g}"
-        ax.set_title(name, loc="left", y=1)
+        texts = [[_number(x, 3 if x < 1e4 else 2) for x in row] for row in values / 10.0**power]
+        image = _draw_cells(ax, ratios[rows], texts, table.closest[rows], 7.5)
+        name = f"Divergence of q = {table.exponents[mirror]:g}"
+        unit = f", in units of {_number(10.0**power, 1)}" if power else ""
+        ax.set_title(name + unit, loc="left", y=1)
         ax.set(xticks=[], ylabel="start")
         ax.set_yticks(range(n_starts), map(str, range(1, n_starts + 1)))
         ax.vlines(n_starts * np.arange(1, n_mirrors) - 0.5, -0.5, n_starts - 0.5, colors="white")
@@ -116,32 +122,32 @@ def plot_start_tables(table: Table) -> Figure:
     return figure
 
 
-def _histograms(weights: Array, edges: Array) -> Array:
-    """The share of weights per unit length, for each start."""
-    span = edges[0], edges[-1]
-    counts = [np.histogram(w[np.isfinite(w)], len(edges) - 1, span)[0] / w.size for w in weights]
-    return np.array(counts) / np.diff(edges)
+def _draw_density(ax: Axes, weights: Array, edges: Array, **style: Any) -> None:
+    """The mean of the starts' histograms, with their range shaded."""
+    density = np.array([np.histogram(w, edges)[0] / w.size for w in weights]) / np.diff(edges)
+    centres = (edges[1:] + edges[:-1]) / 2
+    (line,) = ax.plot(centres, density.mean(axis=0), **style)
+    low, high = density.min(axis=0), density.max(axis=0)
+    ax.fill_between(centres, low, high, color=line.get_color(), alpha=0.25, linewidth=0)
 
 
 def plot_weights(table: Table) -> Figure:
-    """The density of the final weights for each mirror, and its range over the starts."""
-    final = table.by_mirror("w")
-    reach = float(np.abs(final[np.isfinite(final)]).max(initial=np.abs(table.initial).max()))
-    edges = np.linspace(-reach, reach, 122)
-    centres, before = (edges[1:] + edges[:-1]) / 2, _histograms(table.initial, edges).mean(axis=0)
-    figure, axes = plt.subplots(
-        1, len(final), figsize=(0.6 + 2.4 * len(final), 3), sharey=True, squeeze=False
-    )
-    for mirror, (ax, name) in enumerate(zip(axes[0], _mirror_names(table), strict=True)):
-        density, colour = _histograms(final[mirror], edges), f"C{mirror}"
-        low, high = density.min(axis=0), density.max(axis=0)
-        ax.fill_between(centres, low, high, step="mid", color=colour, alpha=0.3, linewidth=0)
-        ax.step(centres, density.mean(axis=0), where="mid", color=colour, linewidth=1.2)
-        ax.plot(centres, before, color="black", linestyle=":", linewidth=1, label="initial")
-        ax.set(title=name, xlabel="weight", yscale="log")
-        ax.minorticks_off()
-    axes[0, 0].set_ylabel("density")
-    axes[0, -1].legend(loc="upper right", handlelength=1.2)
+    """Histograms of the final weights for each mirror: the bulk, and the tails."""
+    final, scale = table.by_mirror("w"), float(table.initial.std())
+    largest = float(np.abs(final[np.isfinite(final)]).max(initial=5 * scale))
+    figure, (bulk, tails) = plt.subplots(1, 2, figsize=(9, 3.4))
+    styles: list[dict[str, Any]] = [{"label": name} for name in _mirror_names(table)]
+    styles.append({"label": "initial", "color": "black", "linestyle": ":"})
+    for weights, style in zip([*final, table.initial], styles, strict=True):
+        _draw_density(bulk, weights, np.linspace(-4 * scale, 4 * scale, 82), **style)
+        _draw_density(tails, np.abs(weights), np.geomspace(scale, 1.1 * largest, 32), **style)
+    bulk.set(title="The bulk", xlabel="weight", ylabel="density")
+    tails.set(title="The tails", xlabel="|weight|", ylabel="density", xscale="log", yscale="log")
+    tails.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    tails.xaxis.set_major_formatter("{x:g}")
+    tails.yaxis.set_major_formatter("{x:g}")
+    tails.minorticks_off()
+    tails.legend(loc="upper right")
     return figure
 
 

@@ -1,0 +1,209 @@
+"""Batches and the MNIST table on executors: threads, processes and a local Dask cluster."""
+
+import multiprocessing
+import operator
+import os
+import pickle
+import threading
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import asdict
+from functools import partial
+
+import numpy as np
+import psutil
+import pytest
+from scipy import sparse
+
+import smdrepro as smd
+from smdrepro.engine import on_executor, remote
+from smdrepro.mnist import Recipe, load_digits, train_table
+from smdrepro.mnist import table as table_module
+
+RNG = np.random.default_rng(0)
+X, Y = RNG.standard_normal((30, 5)), RNG.standard_normal(30)
+BATCHES = {
+    "runs side by side": dict(X=X, y=Y, n_runs=101, order="shuffle", rng=1),
+    "each its own data, with records": dict(
+        X=RNG.standard_normal((7, 30, 5)),
+        y=RNG.standard_normal((7, 30)),
+        w0=RNG.standard_normal((7, 5)),
+        step=np.linspace(0.01, 0.02, 7),
+        order=RNG.integers(30, size=(7, 11)),
+        potential=smd.QNorm(1.5),
+        schedule=np.linspace(1, 0.5, 50),
+        record=["iterates", "average", "divergence"],
+        record_every=10,
+        reference=RNG.standard_normal((7, 5)),
+    ),
+    "sparse, and one diverges": dict(X=sparse.csr_array(X), y=Y, step=[0.01, 1e30, 0.02]),
+}
+
+
+class Wire(Executor):
+    """Workers that take tasks in turn and share nothing, with a count of the bytes sent."""
+
+    def __init__(self, n_workers):
+        self.memories, self.sizes = [{} for _ in range(n_workers)], []
+
+    def submit(self, function, /, *arguments):
+        worker, message = len(self.sizes) % len(self.memories), pickle.dumps((function, arguments))
+        self.sizes.append(len(message))
+        function, arguments = pickle.loads(message)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(remote, "_held", self.memories[worker])
+            patch.setattr(remote, "_IMPORT_ID", str(worker))
+            future = Future()
+            future.set_result(pickle.loads(pickle.dumps(function(*arguments))))
+        return future
+
+
+@pytest.fixture(autouse=True)
+def split_small_batches(monkeypatch):
+    monkeypatch.setattr(on_executor, "_LEAST_WORK_PER_TASK", 1)
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            scheduler_port=0,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def numbers_of(batch):
+    return vars(batch) | {"history": batch.history and vars(batch.history)}
+
+
+def assert_same_batch(executor, arguments):
+    here, there = (smd.run_batch(**arguments, n_steps=50, executor=e) for e in (None, executor))
+    np.testing.assert_equal(numbers_of(there), numbers_of(here))
+
+
+def small_table(**arguments):
+    recipe = Recipe(n_hidden=64, max_epochs=20, target_loss=0)
+    return train_table(load_digits(n_train=200), recipe, n_starts=3, **arguments)
+
+
+@pytest.fixture(scope="module")
+def local_table():
+    return small_table()
+
+
+def assert_same_table(table, expected):
+    np.testing.assert_equal(asdict(table), asdict(expected))
+
+
+@pytest.mark.filterwarnings("ignore::smdrepro.DivergenceWarning")
+@pytest.mark.parametrize("name", BATCHES)
+def test_a_batch_is_the_same_on_any_executor(name, client):
+    with ThreadPoolExecutor(2) as threads:
+        for executor in (Wire(3), threads, client.get_executor()):
+            assert_same_batch(executor, BATCHES[name])
+    assert not remote._held
+
+
+def test_a_batch_is_the_same_on_a_process_pool():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        assert_same_batch(pool, BATCHES["runs side by side"])
+
+
+def test_neither_shared_data_nor_outputs_travel_with_a_task():
+    wide, wire = RNG.standard_normal((10, 4000)), Wire(2)
+    smd.run_batch(wide, np.ones(10), step=np.full(20, 1e-4), executor=wire)
+    assert sum(size > wide.nbytes for size in wire.sizes) == 2
+    # The shared start is a row long, and so is each run's result.
+    assert sorted(wire.sizes)[-3] < wide[0].nbytes
+
+
+def test_workers_that_remember_nothing_still_finish():
+    calls = [partial(operator.add, number) for number in range(5)]
+    assert dict(remote.spread(Wire(1000), calls, 10)) == {i: 10 + i for i in range(5)}
+
+
+def test_an_error_reaches_the_caller_and_cancels_the_rest(client):
+    started, release = [], threading.Event()
+    calls = [partial(operator.truediv, 1), *[lambda _: started.append(release.wait())] * 9]
+    with ThreadPoolExecutor(1) as pool:
+        with pytest.raises(ZeroDivisionError):
+            list(remote.spread(pool, calls, 0))
+        release.set()
+    assert len(started) <= 1
+    with pytest.raises(ZeroDivisionError):
+        list(remote.spread(client.get_executor(), calls[:1], 0))
+
+
+def test_a_client_in_place_of_its_executor_is_explained(client):
+    with pytest.raises(TypeError, match=r"executor must be.*client\.get_executor\(\)"):
+        smd.run_batch(X, Y, executor=client)
+
+
+def test_the_table_is_the_same_on_a_plain_executor_and_its_digits_go_once(local_table):
+    wire = Wire(2)
+    assert_same_table(small_table(executor=wire), local_table)
+    assert sum(size > 10_000 for size in wire.sizes) == 2
+
+
+def test_a_worker_with_other_code_is_refused(client, monkeypatch):
+    monkeypatch.setattr(table_module, "code_digest", lambda: "another version")
+    with pytest.raises(RuntimeError, match="another version of smdrepro"):
+        small_table(executor=client.get_executor())
+
+
+def test_dask_gets_the_shared_data_once(client):
+    class Counted:
+        def __reduce__(self):
+            sent.append(1)
+            return int, (10,)
+
+    counts = []
+    for n_calls in (1, 30):
+        sent, calls = [], [partial(operator.add, number) for number in range(n_calls)]
+        results = dict(remote.spread(client.get_executor(), calls, Counted()))
+        assert results == {i: 10 + i for i in range(n_calls)}
+        counts.append(len(sent))
+    assert counts[0] == counts[1]
+
+
+@pytest.fixture
+def kill_a_worker(client, tmp_path):
+    """Kill the worker that is first to start its second task, and check that one did die."""
+    from distributed import WorkerPlugin
+
+    marker = tmp_path / "killed"
+
+    class Killer(WorkerPlugin):
+        name, n_started = "killer", 0
+
+        def transition(self, key, start, finish, **_):
+            self.n_started += finish == "executing" and str(key).startswith(("call", "_call"))
+            if self.n_started == 2 and not marker.exists():
+                marker.write_text(str(os.getpid()))
+                psutil.Process().kill()
+
+    client.wait_for_workers(2)
+    before = set(client.run(os.getpid).values())
+    client.register_plugin(Killer())
+    yield
+    client.wait_for_workers(2)
+    client.unregister_worker_plugin("killer")
+    assert int(marker.read_text()) in before - set(client.run(os.getpid).values())
+
+
+def test_the_table_is_the_same_when_a_worker_is_killed(
+    client, local_table, kill_a_worker, tmp_path
+):
+    assert_same_table(small_table(executor=client.get_executor(), store=tmp_path), local_table)
+    assert len(list(tmp_path.glob("*.npz"))) == 12
+
+
+def test_a_batch_is_the_same_when_a_worker_is_killed(client, kill_a_worker):
+    assert_same_batch(client.get_executor(), BATCHES["runs side by side"] | {"n_runs": 1000})
