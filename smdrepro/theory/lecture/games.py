@@ -81,7 +81,9 @@ def adaptive_game(
     learner = Learner(geometry.psi, start, step, PowerDecay(power), geometry.region)
     gradients = np.empty((n_rounds, geometry.size))
     for gradient in gradients:
-        gradient[:] = geometry.aligned(learner.w - secret)
+        offset = learner.w - secret
+        # The learner can land exactly on the secret, where every gradient costs the same.
+        gradient[:] = geometry.aligned(offset if offset.any() else secret)
         learner.update(gradient)
     return Game(geometry, gradients, step, power)
 

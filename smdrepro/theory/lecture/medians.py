@@ -7,8 +7,7 @@ import numpy as np
 from smdrepro.checks import Array
 from smdrepro.kernels.constraints import Constraint
 from smdrepro.kernels.potentials import Euclidean
-from smdrepro.online import Learner
-from smdrepro.schedules import PowerDecay
+from smdrepro.maps import mirror_step
 
 # Irrational ratios keep the iterates off a lattice, where their bias would oscillate with log t.
 _SCALES = np.sqrt([1.0, 0.8, 0.7, 0.9])
@@ -67,12 +66,11 @@ class MedianProblem:
     ) -> Array:
         """The mean of the first T iterates of projected descent on F̂, for each horizon T.
 
-        Step t has the size step / √t, and takes the gradient of every member of the sample.
+        Step t has the size step / √t. With one sample per run, the result has an axis of runs.
         """
-        X, y = self.X[sample], self.y[sample]
-        learner = Learner(Euclidean(), np.zeros(self.size), step, PowerDecay(0.5), region)
-        iterates = np.empty((horizons.max(), self.size))
-        for point in iterates:
-            point[:] = learner.w
-            learner.update(np.sign(X @ point - y) @ X / len(y))
-        return iterates.cumsum(axis=0)[horizons - 1] / horizons[:, None]
+        X, y, shares = self.X, self.y, self._shares(sample)
+        path = [np.zeros((*sample.shape[:-1], self.size))]
+        for t in range(1, horizons.max()):
+            gradient = (shares * np.sign(path[-1] @ X.T - y)) @ X
+            path.append(mirror_step(Euclidean(), path[-1], gradient, step / np.sqrt(t), region))
+        return np.stack(path, axis=-2).cumsum(axis=-2)[..., horizons - 1, :] / horizons[:, None]
