@@ -32,7 +32,7 @@ class Rule(NamedTuple):
 class Samples(NamedTuple):
     """Images as compressed sparse rows. The row after the last image is the one to subtract."""
 
-    starts: Any
+    starts: Any  # (image, strip + 1): where each strip of pixels begins, and where the last ends.
     pixels: Any
     values: Any
     labels: Any
@@ -57,25 +57,35 @@ class Held(NamedTuple):
 
 
 @formula
-def _weighted_sum(rows: Pointer, which: Pointer, factors: Pointer, count: int, zero: Pack) -> Pack:
-    total = zero
+def _add_rows(total: Pack, rows: Pointer, which: Pointer, factors: Pointer, count: int) -> Pack:
     for k in range(count):
-        total = total + factors[k] * load_pack(at(rows, which[k] * LANES), zero)
+        total = total + factors[k] * load_pack(at(rows, which[k] * LANES), total)
     return total
 
 
 @formula
+def _bounds(data: Samples, batch: Pointer, size: int, slot: int) -> Pointer:
+    """Where the strips of a slot's image lie. The slot after the batch holds the mean image."""
+    sample = batch[slot] if slot < size else len(data.labels)
+    return at(data.starts, sample * data.starts.shape[1])
+
+
+@formula
 def _activate(weights: Pointer, data: Samples, batch: Pointer, size: int, to: Pointer) -> None:
-    zero = centre = zeros(data.values, LANES)
-    for slot in range(-1, size):
-        sample = len(data.labels) if slot < 0 else batch[slot]
-        first = data.starts[sample]
-        count = data.starts[sample + 1] - first
-        total = _weighted_sum(weights, at(data.pixels, first), at(data.values, first), count, zero)
-        if slot < 0:
-            centre = total
-        else:
-            store_pack(at(to, slot * LANES), maximum(total - centre, 0.0))
+    """The whole batch takes each strip of pixels in turn, while its weights are in the cache."""
+    zero = zeros(data.values, LANES)
+    for strip in range(data.starts.shape[1] - 1):
+        for slot in range(size + 1):
+            bounds, sums = _bounds(data, batch, size, slot), at(to, slot * LANES)
+            first, count = bounds[strip], bounds[strip + 1] - bounds[strip]
+            if count > 0 or strip == 0:
+                total = zero if strip == 0 else load_pack(sums, zero)
+                pixels, values = at(data.pixels, first), at(data.values, first)
+                store_pack(sums, _add_rows(total, weights, pixels, values, count))
+    centre = load_pack(at(to, size * LANES), zero)
+    for slot in range(size):
+        sums = at(to, slot * LANES)
+        store_pack(sums, maximum(load_pack(sums, zero) - centre, 0.0))
 
 
 @formula
@@ -97,12 +107,12 @@ def _list_pixel_terms(data: Samples, batch: Pointer, size: int, work: Workspace)
     """Transpose the batch, so that each pixel lists the samples in which it is lit."""
     n_rows, n_slots = work.sources.shape
     counts, sources, factors = at(work.counts, 0), at(work.sources, 0), at(work.factors, 0)
-    starts, pixels, values = at(data.starts, 0), at(data.pixels, 0), at(data.values, 0)
+    pixels, values = at(data.pixels, 0), at(data.values, 0)
     for row in range(n_rows):
         counts[row] = 0
     for slot in range(size + 1):
-        sample = batch[slot] if slot < size else len(data.labels)
-        for entry in range(starts[sample], starts[sample + 1]):
+        bounds = _bounds(data, batch, size, slot)
+        for entry in range(bounds[0], bounds[data.starts.shape[1] - 1]):
             pixel = pixels[entry]
             place = pixel * n_slots + counts[pixel]
             counts[pixel] += 1
@@ -155,7 +165,7 @@ def _descend(rule: Rule, dual: Pointer, weights: Pointer, signals: Pointer, work
         count = at(work.counts, 0)[row]
         if count > 0:
             sources, factors = at(work.sources, row * n_slots), at(work.factors, row * n_slots)
-            gradient = Held(_weighted_sum(signals, sources, factors, count, team.zero))
+            gradient = Held(_add_rows(team.zero, signals, sources, factors, count))
             z, w = Scratch(at(dual, row * LANES)), Scratch(at(weights, row * LANES))
             step_dual(rule.psi, rule.region, team, z, gradient, rule.step, z, w)
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from smdrepro.checks import Array
 from smdrepro.kernels import network as kernel
@@ -24,6 +23,7 @@ from smdrepro.mnist.digits import Digits, Split
 PIXEL_SCALE = 1 / (255 * 0.3081)
 _BATCHES_PER_CALL = 64  # Python sees Ctrl-C between calls.
 _CACHE_LINE = 64
+_STRIP = 128  # Pixels whose weights, in one block, fit the L1 cache.
 
 _sweep = Kernel(kernel.sweep)
 
@@ -45,10 +45,16 @@ class SparseDigits:
 
 
 def _compress(split: Split, mean: Array) -> Samples:
-    parts = split.images.reshape(len(split.labels), -1), mean
-    rows = sparse.vstack([sparse.csr_array(part, dtype=np.float32) for part in parts], "csr")
-    starts, pixels = rows.indptr.astype(np.int64), rows.indices.astype(np.int32, copy=False)
-    return Samples(starts, pixels, rows.data * PIXEL_SCALE, split.labels.astype(np.int64))
+    images = split.images.reshape(len(split.labels), -1)
+    lit = np.vstack([images != 0, mean != 0])
+    strips = np.split(lit, range(_STRIP, mean.size, _STRIP), axis=1)
+    counts = np.transpose([np.zeros(len(lit), np.int64), *(strip.sum(axis=1) for strip in strips)])
+    starts = counts.cumsum().reshape(counts.shape)
+    places = np.flatnonzero(lit)
+    in_images = images.ravel()[places[: starts[-1, 0]]]
+    values = np.concatenate([in_images, mean[mean != 0]], dtype=np.float32)
+    pixels = (places % mean.size).astype(np.int32)
+    return Samples(starts, pixels, values * PIXEL_SCALE, split.labels.astype(np.int64))
 
 
 def _aligned_zeros(*shape: int) -> Array:

@@ -7,10 +7,16 @@ from scipy.special import log_softmax, softmax
 
 import smdrepro as smd
 from smdrepro.mnist import Recipe
+from smdrepro.mnist import network as network_module
 from smdrepro.mnist.network import PIXEL_SCALE, Network, SparseDigits
 from smdrepro.mnist.table import EXPONENTS, STEPS
 
 N_PIXELS = 20
+
+
+@pytest.fixture(autouse=True)
+def several_strips_in_a_small_image(monkeypatch):
+    monkeypatch.setattr(network_module, "_STRIP", 3)
 
 
 def centred(digits, split):
