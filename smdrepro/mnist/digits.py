@@ -14,6 +14,7 @@ from smdrepro.mnist.download import download_mnist
 from smdrepro.mnist.idx import find_idx, read_idx
 
 _HELD_OUT = 1_000
+_DIGEST_OF_MNIST = "59d9d430f95547eaeb55799a9c13fd8506cd9ded62d80c8087fe13eb88337ab3"
 
 
 class Split(NamedTuple):
@@ -28,6 +29,7 @@ class Split(NamedTuple):
 class Digits:
     train: Split
     test: Split
+    is_mnist: bool = False  # A folder may hold a look-alike, whose credit is someone else's.
 
     @property
     def n_pixels(self) -> int:
@@ -59,7 +61,9 @@ def load_digits(
         n_train = checks.whole_number("n_train", n_train, 2)
     if mnist_dir or download:
         train, test = _read_folder(Path(mnist_dir or download_mnist()).expanduser())
+        is_mnist = Digits(train, test).digest() == _DIGEST_OF_MNIST
     else:
+        is_mnist = True
         train, test = _hold_out(_read_bundled(), _HELD_OUT, rng)
         if n_train is not None and n_train > len(train.labels):
             raise ValueError(
@@ -68,7 +72,7 @@ def load_digits(
             )
     if n_train is not None and n_train < len(train.labels):
         _, train = _hold_out(train, n_train, rng)
-    return Digits(train, test)
+    return Digits(train, test, is_mnist)
 
 
 def _hold_out(split: Split, count: int, rng: np.random.Generator) -> tuple[Split, Split]:

@@ -43,6 +43,14 @@ def test_a_folder_is_read_back_exactly(tmp_path, compress):
     assert load_digits(folder, download=True, n_train=60_000).digest() == blobs().digest()
 
 
+def test_only_mnist_itself_is_credited_as_mnist(tmp_path, monkeypatch):
+    write_idx_folder(tmp_path, blobs())
+    assert load_digits(n_train=10).is_mnist
+    assert not load_digits(tmp_path).is_mnist
+    monkeypatch.setattr(digits_module, "_DIGEST_OF_MNIST", blobs().digest())
+    assert load_digits(tmp_path, n_train=10).is_mnist
+
+
 def test_names_with_a_dot_and_files_unpacked_under_the_old_name_are_read(tmp_path):
     write_idx_folder(tmp_path, blobs())
     (tmp_path / IMAGES).rename(tmp_path / "train-images.idx3-ubyte")
