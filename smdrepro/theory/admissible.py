@@ -18,6 +18,7 @@ from smdrepro.theory.models import Model, evaluate
 _CURVATURE = {SquareLoss: 1.0, HuberLoss: 1.0, LogCoshLoss: 1.0, LogisticLoss: 0.25}
 # Every link is straight or flat, to rounding, beyond this range of activations.
 _ACTIVATIONS = np.sinh(np.linspace(-4.4, 4.4, 4001))
+_GRID_MARGIN = 1.001  # Secants on that grid fall short of the peak curvature, by far less.
 
 
 def _largest_curvature(loss: Loss, link: Link, targets: ArrayLike | None) -> float:
@@ -29,7 +30,7 @@ def _largest_curvature(loss: Loss, link: Link, targets: ArrayLike | None) -> flo
     if targets is None:
         raise ValueError("targets is needed with a link, because the curvature depends on y")
     values, slopes = link.value(_ACTIVATIONS), link.slope(_ACTIVATIONS)
-    return max(
+    return _GRID_MARGIN * max(
         float((np.diff(loss.slope(values, y) * slopes) / np.diff(_ACTIVATIONS)).max())
         for y in np.unique(checks.finite_floats("targets", targets))
     )
@@ -51,7 +52,7 @@ def largest_step(
     In general it is sufficient, and `step_limits` gives upper bounds.
 
     Args:
-        targets: The values of y. With a link, c is found on a grid for each, to about five digits.
+        targets: The values of y. With a link, c is found on a grid for each, and raised by 0.1%.
         within: A convex set that holds the iterates. Defaults to all of space.
 
     Raises:

@@ -85,7 +85,7 @@ def _elastic_net(l1: float) -> tuple[ConvexFunction, ConvexFunction]:
     return net, _separable(lambda z: shrink(z) ** 2 / 2, shrink, lambda z: np.abs(z) >= l1)
 
 
-def _from_maps(psi: Potential) -> tuple[ConvexFunction, ConvexFunction]:
+def through_maps(psi: Potential) -> tuple[ConvexFunction, ConvexFunction]:
     """A user's own potential has only the user's formulas."""
 
     def function(value: Callable, gradient: Callable) -> ConvexFunction:
@@ -123,7 +123,7 @@ def with_conjugate(psi: Potential) -> tuple[ConvexFunction, ConvexFunction]:
         return _hypentropy(psi.beta)
     if type(psi) is potentials.ElasticNet:
         return _elastic_net(psi.l1)
-    return _from_maps(psi)
+    return through_maps(psi)
 
 
 def require_interior(name: str, w: Array, psi: Potential) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -64,7 +64,8 @@ def evaluate(model: Model, X: Array, weights: Array) -> tuple[Array, Array]:
     values, gradients = np.empty(shape[:-1]), np.empty(shape)
     for index in np.ndindex(values.shape):
         answer = link(X[index[-1]], weights[index])
-        if not isinstance(answer, tuple | list) or list(map(np.shape, answer)) != [(), shape[-1:]]:
+        parts: Any = answer if isinstance(answer, tuple | list) else ()
+        if [np.shape(part) for part in parts] != [(), shape[-1:]]:
             raise ValueError(f"model must return a number and a gradient of length {shape[-1]}")
         values[index], gradients[index] = answer
     checks.require_finite("model's values", values)

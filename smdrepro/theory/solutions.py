@@ -33,12 +33,14 @@ def _minimise(f: ConvexFunction, origin: Array, basis: Array, tilt: Array, guess
         return (basis.T @ f.gradient(point(c)) - pull) / force
 
     def hessian(c: Array) -> Array:
-        return np.nan_to_num(f.hessian(point(c), basis) * (scale / force), posinf=0, neginf=0)
+        curvature = np.nan_to_num(f.hessian(point(c), basis) * (scale / force), posinf=0, neginf=0)
+        # Near a sparse solution this is singular to rounding, and the solver must factorise it.
+        return curvature + (1e-13 * np.trace(curvature) + 1e-30) * np.eye(len(c))
 
     start = min((factor / scale * (basis.T @ guess) for factor in _START_SCALES), key=value)
     options = {"gtol": 1e-10, "maxiter": 1000}
     c = optimize.minimize(
-        value, start, jac=gradient, hess=hessian, method="trust-exact", options=options
+        value, start, jac=gradient, hess=hessian, method="dogleg", options=options
     ).x
     if np.linalg.norm(gradient(c)) > options["gtol"]:
         # Values stop improving at half the digits. The gradient's root has the rest.
