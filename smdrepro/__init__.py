@@ -1,6 +1,6 @@
 """Compiled stochastic mirror descent. `docs/api.md` is the guide."""
 
-from smdrepro.errors import DivergenceError, DivergenceWarning, NoBoundError
+from smdrepro.errors import DeviceError, DivergenceError, DivergenceWarning, NoBoundError
 from smdrepro.kernels.constraints import Ball, Box, Constraint, Simplex
 from smdrepro.kernels.links import IdentityLink, Link, SigmoidLink, SoftplusLink, TanhLink
 from smdrepro.kernels.losses import (
@@ -44,6 +44,7 @@ __all__ = [
     "BatchResult",
     "Box",
     "Constraint",
+    "DeviceError",
     "DivergenceError",
     "DivergenceWarning",
     "ElasticNet",

@@ -16,5 +16,9 @@ class DivergenceWarning(RuntimeWarning):
     """Some runs of a batch diverged."""
 
 
+class DeviceError(RuntimeError):
+    """The GPU that was asked for cannot be used."""
+
+
 class NoBoundError(ValueError):
     """The regret bound does not apply, as when ψ is not strongly convex on the set."""

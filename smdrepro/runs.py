@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from smdrepro import sampling
 from smdrepro.engine.on_cpu import run_on_cpu
+from smdrepro.engine.on_cuda import run_on_cuda
 from smdrepro.engine.plan import Plan, per_run
 from smdrepro.errors import DivergenceError, DivergenceWarning
 from smdrepro.kernels.constraints import Constraint, Unconstrained
@@ -155,8 +156,6 @@ def _engine(device: str, executor: Executor | None) -> Engine:
     if not isinstance(device, str) or device not in ("cpu", "cuda"):
         raise ValueError(f"device must be 'cpu' or 'cuda', not {device!r}")
     if device == "cuda":
-        from smdrepro.engine.on_cuda import run_on_cuda
-
         engine = run_on_cuda
     if executor is None:
         return engine

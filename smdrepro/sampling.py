@@ -47,10 +47,10 @@ def with_keys(order: Order, rng: Any, n_runs: int) -> Order:
     return order._replace(table=generator.integers(2**63, size=(n_runs, 1)), run_stride=1)
 
 
-def visited_rows(order: Order, run: int, first: int, count: int) -> Array:
-    """The rows of `count` steps, from step `first` of the order. The kernels' formulas, in NumPy."""
-    epochs, positions = np.divmod(np.arange(first, first + count), order.period)
-    runs = np.full(count, run)
+def visited_rows(order: Order, runs: Any, first: int, count: int) -> Array:
+    """The rows of `count` steps from step `first`, by the kernels' own formulas."""
+    steps, runs = np.broadcast_arrays(np.arange(first, first + count), runs)
+    epochs, positions = np.divmod(steps, order.period)
     return row_index(order, runs, pass_key(order, runs, epochs), positions)
 
 
@@ -77,5 +77,6 @@ def sample_order(
     if plan.run_stride and len(plan.table) != count:
         raise ValueError(f"order has {len(plan.table)} runs, so n_runs must be that too")
     plan = with_keys(plan, rng, count)
-    rows = np.stack([visited_rows(plan, run, 0, n_steps) for run in range(count)])
+    groups = np.array_split(np.arange(count)[:, None], min(count * n_steps // _STEPS_AT_ONCE, count) or 1)
+    rows = np.concatenate([visited_rows(plan, runs, 0, n_steps) for runs in groups])
     return rows[0] if n_runs is None else rows

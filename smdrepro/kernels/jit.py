@@ -59,19 +59,41 @@ def _source_digest() -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 
-def _signature_of(value: Any) -> types.Type:
+def signature_of(value: Any) -> types.Type:
     """The type of `value`, with read-only arrays and writable ones alike."""
     kind = numba.typeof(value)
     if isinstance(kind, types.Array):
         return types.Array(kind.dtype, kind.ndim, "C")
     if isinstance(value, tuple):
-        return types.BaseTuple.from_types([_signature_of(item) for item in value], type(value))
+        return types.BaseTuple.from_types([signature_of(item) for item in value], type(value))
     return kind
 
 
-def _is_cacheable(value: Any) -> bool:
+def is_cacheable(value: Any) -> bool:
     inner = value if isinstance(value, tuple) else ()
-    return getattr(value, "cacheable", True) and all(map(_is_cacheable, inner))
+    return getattr(value, "cacheable", True) and all(map(is_cacheable, inner))
+
+
+def named_for_cache(source: Callable[..., Any], signature: Any) -> Callable[..., Any]:
+    """A copy of `source` with a cache file of its own for this signature and these sources.
+
+    Numba's cache watches only the function's own file, and two processes that write to one index
+    can mix up its entries.
+    """
+    constants = [cell.cell_contents for cell in source.__closure__ or ()]
+    tag = hashlib.sha256(_source_digest() + repr((signature, constants)).encode()).hexdigest()
+    function = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
+    function.__qualname__ = f"{source.__name__}_{tag[:20]}"
+    return function
+
+
+def compile_with_cache(dispatcher: Any, signature: Any, cacheable: bool) -> Any:
+    if cacheable:
+        with contextlib.suppress(RuntimeError):  # No cache folder is writable.
+            dispatcher.enable_caching()
+    with contextlib.suppress(OSError):  # A full disk loses the cache entry, not the code.
+        dispatcher.compile(signature)
+    return dispatcher.compile(signature)
 
 
 class Kernel:
@@ -93,21 +115,7 @@ class Kernel:
         return entry(*arguments)
 
     def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
-        signature = tuple(map(_signature_of, arguments))
-        source = self._function
-        constants = [cell.cell_contents for cell in source.__closure__ or ()]
-        described = repr((signature, [getattr(c, "__qualname__", c) for c in constants]))
-        # Numba's cache watches one source file, and two processes can mix up the entries of one
-        # index. A file name per signature and per state of the sources avoids both.
-        tag = hashlib.sha256(_source_digest() + described.encode()).hexdigest()[:20]
-        function = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
-        function.__qualname__ = f"{source.__name__}_{tag}"
-        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(
-            function
-        )
-        if _is_cacheable(arguments):
-            with contextlib.suppress(RuntimeError):  # No cache folder is writable.
-                dispatcher.enable_caching()
-        with contextlib.suppress(OSError):  # A full disk loses the cache entry, not the code.
-            dispatcher.compile(signature)
-        return dispatcher.compile(signature)
+        signature = tuple(map(signature_of, arguments))
+        jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+        dispatcher = jit(named_for_cache(self._function, signature))
+        return compile_with_cache(dispatcher, signature, is_cacheable(arguments))

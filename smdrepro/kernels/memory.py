@@ -1,5 +1,6 @@
 """Primitives that move packs to and from memory. Nothing here checks an index."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -137,6 +138,43 @@ def _emit_scatter(context: Any, builder: ir.IRBuilder, signature: Any, values: A
 def scatter(memory: Any, offsets: Pack, x: Any) -> None:
     """Store lane by lane. Where offsets repeat, the earlier lane wins."""
     at(memory, 0)[offsets[::-1]] = np.broadcast_to(x, offsets.shape)[::-1]
+
+
+def _each_stride(builder: ir.IRBuilder, kind: PackType, stride: Any, end: Any) -> Iterator[Any]:
+    """Yield (lane, offset), each under its own condition, which a GPU turns into a predicate."""
+    for lane in range(kind.width):
+        offset = builder.mul(stride, stride.type(lane))
+        with builder.if_then(builder.icmp_signed("<", offset, end)):
+            yield INT32(lane), offset
+
+
+def _emit_load_strided(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+    pointer, _, stride, end = values
+    result = cgutils.alloca_once(builder, context.get_value_type(signature.return_type), zfill=True)
+    for lane, offset in _each_stride(builder, signature.return_type, stride, end):
+        element = builder.load(builder.gep(pointer, [offset]))
+        builder.store(builder.insert_element(builder.load(result), element, lane), result)
+    return builder.load(result)
+
+
+@primitive(_loaded_type, _emit_load_strided)
+def load_strided(pointer: Pointer, prototype: Pack, stride: int, end: int) -> Pack:
+    """Load every `stride`-th element before `end`, and leave the other lanes zero."""
+    found = pointer[: max(end, 0) : stride][: len(prototype)]
+    return np.pad(found, (0, len(prototype) - len(found)))
+
+
+def _emit_store_strided(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+    pointer, x, stride, end = values
+    for lane, offset in _each_stride(builder, signature.args[1], stride, end):
+        builder.store(builder.extract_element(x, lane), builder.gep(pointer, [offset]))
+    return context.get_dummy_value()
+
+
+@primitive(lambda pointer, x, stride, end: types.none, _emit_store_strided)
+def store_strided(pointer: Pointer, x: Pack, stride: int, end: int) -> None:
+    places = pointer[: max(end, 0) : stride][: len(x)]
+    places[:] = x[: len(places)]
 
 
 def _emit_prefetch(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:

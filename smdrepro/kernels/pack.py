@@ -7,6 +7,7 @@ adopt a pack's precision, which keeps float32 code in float32, and a one-lane pa
 Each primitive has a NumPy body, which is what runs outside compiled code.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -269,10 +270,11 @@ def maximum(x: Pack, limit: Any) -> Pack:
 def _fold(combine: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         (x,) = values
-        while (width := x.type.count) > 1:
+        while (width := x.type.count) % 2 == 0:
             halves = range(width // 2), range(width // 2, width)
             x = combine(builder, *(shuffle(builder, x, x, half) for half in halves))
-        return x
+        singles = [shuffle(builder, x, x, [lane]) for lane in range(width)]
+        return functools.reduce(functools.partial(combine, builder), singles)
 
     return emit
 

@@ -76,7 +76,7 @@ def _advance_fused(
         dual = confine(box, team, row, chunk, dual)
         store(point.z, team, chunk, dual)
         w = primal(psi, dual)
-        if keep:
+        if keep or team.n_chunks == 1:  # In registers, the branch would cost more than the store.
             store(point.w, team, chunk, w)
         total = total + w * load(ahead, team, chunk)
     return team_sum(team, total)

@@ -1,0 +1,109 @@
+"""Mirror descent as `jit(vmap(scan))`, with the dual variable as the state, in float64."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from peer_maps import inverse_maps
+
+import smdrepro as smd
+
+jax.config.update("jax_enable_x64", True)
+
+
+def settler(psi, inverse, constraint):
+    """z → (the projected z, its w)."""
+
+    def on_ball(z):
+        z = z * jnp.minimum(1, constraint.radius * jax.lax.rsqrt(z @ z))
+        return z, z
+
+    def on_box(z):
+        lower, upper = smd.mirror_map(psi, [constraint.lower, constraint.upper])
+        z = jnp.clip(z, lower, upper)
+        return z, inverse(z)
+
+    def normalised(z):
+        z = z - z.max()
+        weights = jnp.exp(z)
+        return z, weights / weights.sum()
+
+    def by_michelot(z):
+        def refine(state):
+            shift, _ = state
+            active = z > shift
+            return (jnp.where(active, z, 0).sum() - 1) / active.sum(), shift
+
+        start = ((z.sum() - 1) / len(z), -jnp.inf)
+        z = jnp.maximum(z - jax.lax.while_loop(lambda s: s[0] > s[1], refine, start)[0], 0)
+        return z, z
+
+    match constraint:
+        case None:
+            return lambda z: (z, inverse(z))
+        case smd.Ball():
+            return on_ball
+        case smd.Box():
+            return on_box
+        case smd.Simplex():
+            return normalised if psi == smd.NegativeEntropy() else by_michelot
+
+
+def one_run(settle, average, unroll, X, y, step, rows):
+    def advance(state, i):
+        z, w = settle(state[0])
+        x = X[i]
+        return (z - step * (x @ w - y[i]) * x, state[1] + w if average else None), None
+
+    zero = jnp.zeros(X.shape[1])
+    (z, total), _ = jax.lax.scan(advance, (zero, zero if average else None), rows, unroll=unroll)
+    return total / len(rows) if average else settle(z)[1]
+
+
+def runs(X, y, step, rows, psi, constraint=None, average=False, unrolls=(1, 4), place=jnp.asarray):
+    """Peers by name. An argument with one axis more than usual is mapped over.
+
+    The peer gets its row indices ready-made, and `place` puts its data on the device beforehand.
+    """
+    axes = [0 if np.ndim(a) > n else None for a, n in ((X, 2), (y, 1), (step, 0), (rows, 1))]
+    arguments = (place(X), place(y), place(step), jnp.asarray(rows, jnp.int32))
+    peers = {}
+    for form, inverse in inverse_maps(jnp, psi).items():
+        for unroll in unrolls:
+            function = partial(one_run, settler(psi, inverse, constraint), average, unroll)
+            compiled = jax.jit(jax.vmap(function, axes) if 0 in axes else function)
+            peers[f"JAX{form}, unroll {unroll}"] = lambda f=compiled: np.asarray(f(*arguments))
+    return peers
+
+
+def regret(gradients, psi, constraint, step, decay):
+    """The regret and its bound against the best fixed point, on the ball or the simplex."""
+    on_simplex = constraint == smd.Simplex()
+    settle = settler(psi, None, constraint)
+
+    def track(unroll, gradients):
+        total, t = gradients.sum(0), jnp.arange(1, len(gradients) + 1)
+        if on_simplex:
+            best = total.argmin()
+            u, sizes = jax.nn.one_hot(best, len(total)), abs(gradients).max(1) ** 2
+        else:
+            u, sizes = -constraint.radius * total / jnp.linalg.norm(total), (gradients**2).sum(1)
+        steps = step / jnp.sqrt(t) if decay else jnp.full(len(t), step)
+
+        def distance(w):
+            return -jnp.log(w[best]) if on_simplex else 0.5 * ((u - w) ** 2).sum()
+
+        def advance(z, given):
+            z, w = settle(z)
+            return z - given[1] * given[0], (given[0] @ w, distance(w) if decay else None)
+
+        zero = jnp.zeros(len(total))
+        _, (losses, distances) = jax.lax.scan(advance, zero, (gradients, steps), unroll=unroll)
+        farthest = jax.lax.cummax(distances) if decay else distance(settle(zero)[1])
+        bound = farthest / steps + jnp.cumsum(steps * sizes) / 2
+        return jnp.stack([jnp.cumsum(losses - gradients @ u), bound])
+
+    placed = jnp.asarray(gradients)
+    compiled = {f"JAX, unroll {unroll}": jax.jit(partial(track, unroll)) for unroll in (1, 4)}
+    return {name: lambda f=f: np.asarray(f(placed)) for name, f in compiled.items()}

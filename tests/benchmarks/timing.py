@@ -1,0 +1,71 @@
+"""Time rivals side by side, and print the table."""
+
+import math
+import statistics
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass
+class Outcome:
+    group: str
+    case: str
+    ours: float
+    peer: str
+    theirs: float
+
+    @property
+    def ratio(self):
+        return self.theirs / self.ours
+
+    def __str__(self):
+        times = f"{self.ours * 1e3:10.4f} ms {self.theirs * 1e3:11.4f} ms"
+        return f"{self.case:<62}{times} {self.ratio:7.1f}×  {self.peer}"
+
+
+def seconds(function, calls=1):
+    start = time.perf_counter()
+    for _ in range(calls):
+        function()
+    return (time.perf_counter() - start) / calls
+
+
+def medians(functions, budget):
+    """Median times over interleaved rounds, so that a noisy moment hits every function alike."""
+    first = [seconds(function) for function in functions]
+    if sum(first) > 4 * budget:
+        return first
+    calls = [math.ceil(2e-3 / once) for once in first]
+    round_time = sum(once * count for once, count in zip(first, calls, strict=True))
+    samples = [[] for _ in functions]
+    for _ in range(int(np.clip(budget / round_time, 3, 15))):
+        for function, count, times in zip(functions, calls, samples, strict=True):
+            times.append(seconds(function, count))
+    return [statistics.median(times) for times in samples]
+
+
+def race(group, case, ours, peers, tolerance=1e-8, budget=0.5):
+    """Check each peer's answer against ours, then time us against the fastest."""
+    answer, trial = np.asarray(ours()), {}
+    for name, peer in peers.items():
+        error = np.abs(np.asarray(peer()) - answer).max() / np.abs(answer).max()
+        if not error <= tolerance:
+            raise AssertionError(f"{case}: {name} differs by {error:.1e}")
+        trial[name] = min(seconds(peer) for _ in range(1 if budget < seconds(ours) * 20 else 3))
+    close = [name for name in peers if trial[name] < 1.3 * min(trial.values())]
+    mine, *others = medians([ours, *(peers[name] for name in close)], budget)
+    theirs, name = min(zip(others, close, strict=True))
+    outcome = Outcome(group, case, mine, name, theirs)
+    print(outcome, flush=True)
+    return outcome
+
+
+def summarise(outcomes):
+    for group in dict.fromkeys(outcome.group for outcome in outcomes):
+        ratios = [outcome.ratio for outcome in outcomes if outcome.group == group]
+        print(
+            f"{group}: {len(ratios)} cases, geometric mean {statistics.geometric_mean(ratios):.1f}×,"
+            f" worst {min(ratios):.1f}×, {sum(r < 2 for r in ratios)} under 2×"
+        )

@@ -1,0 +1,79 @@
+"""Compile the CUDA kernels with the real compiler, which needs no GPU.
+
+`pytest tests/cuda/test_ptx.py -s` prints each kernel's registers and spills.
+"""
+
+import importlib.metadata
+import re
+import subprocess
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from problems import ALL_RECORDS, problem
+
+import smdrepro as smd
+from smdrepro import runs
+from smdrepro.kernels.jit import signature_of
+
+pytest.importorskip("numba_cuda")
+backend = pytest.importorskip("smdrepro.kernels.cuda")
+
+ONE_OF_EACH = [
+    smd.Euclidean(),
+    smd.QNorm(1.7),
+    smd.SquaredQNorm(1.5),
+    smd.NegativeEntropy(),
+    smd.Hypentropy(0.3),
+    smd.ElasticNet(0.05),
+]
+SIZES = {"thread": 8, "warp": 256, "block": 1024, "long": 9000}
+
+
+@pytest.fixture
+def compile_instead(monkeypatch, tmp_path, request):
+    """Make device="cuda" compile its kernel, and collect the PTX with what ptxas says of it."""
+    card = SimpleNamespace(compute_capability=(9, 0))
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
+    (ptxas,) = (f.locate() for f in importlib.metadata.files("nvidia-cuda-nvcc") if f.stem == "ptxas")
+    built = SimpleNamespace()
+
+    def engine(plan, report):
+        source = backend.kernel_source(backend.choose_layout(plan.job), plan.job)
+        signature = signature_of(plan.job), signature_of(next(plan.spans(1)))
+        built.ptx, _ = backend.cuda.compile_ptx(source, signature, cc=(9, 0))
+        (tmp_path / "kernel.ptx").write_text(built.ptx)
+        command = [ptxas, "-v", "-arch=sm_90", "kernel.ptx"]
+        log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+        for name in ("registers", "bytes stack frame", "bytes spill stores"):
+            setattr(built, name.split()[-1], int(re.search(rf"(\d+) {name}", log.stderr)[1]))
+        usage = f"{built.registers} registers, {built.frame} B stack, {built.stores} B spilled"
+        print(f"\n{request.node.name}: {usage}")
+
+    monkeypatch.setattr(runs, "run_on_cuda", engine)
+    return built
+
+
+@pytest.mark.parametrize("team", SIZES)
+@pytest.mark.parametrize("potential", ONE_OF_EACH, ids=repr)
+def test_every_potential_in_every_layout(compile_instead, potential, team):
+    smd.run_batch(*problem(2, SIZES[team]), potential=potential, device="cuda")
+    assert ("shfl.sync" in compile_instead.ptx) == (team != "thread")
+    assert ("bar.sync" in compile_instead.ptx or "barrier.sync" in compile_instead.ptx) == (
+        team in ("block", "long")
+    )
+    assert compile_instead.stores == 0
+    assert (compile_instead.frame == 0) == (team != "long"), "the state is not in registers"
+
+
+def test_projection_with_every_record(compile_instead):
+    centre = np.full(20, 1 / 20)
+    options = dict(record=ALL_RECORDS, reference=centre, comparator=centre, device="cuda")
+    smd.run_batch(*problem(2, 20), potential=smd.QNorm(1.5), constraint=smd.Simplex(), **options)
+    assert compile_instead.registers > 0
+
+
+def test_float32_does_its_arithmetic_in_float32(compile_instead):
+    smd.run_batch(*problem(2, 64), potential=smd.QNorm(1.7), dtype=np.float32, device="cuda")
+    assert "fma.rn.f32" in compile_instead.ptx
+    assert "fma.rn.f64" not in compile_instead.ptx
