@@ -1,5 +1,8 @@
 """Compiled stochastic mirror descent. `docs/api.md` is the guide."""
 
+from smdrepro import in_njit as in_njit
+from smdrepro.custom.checker import check_loss, check_potential
+from smdrepro.custom.define import custom_loss, custom_potential
 from smdrepro.errors import DeviceError, DivergenceError, DivergenceWarning, NoBoundError
 from smdrepro.kernels.constraints import Ball, Box, Constraint, Simplex
 from smdrepro.kernels.links import IdentityLink, Link, SigmoidLink, SoftplusLink, TanhLink
@@ -75,6 +78,10 @@ __all__ = [
     "SquaredQNorm",
     "TanhLink",
     "bregman",
+    "check_loss",
+    "check_potential",
+    "custom_loss",
+    "custom_potential",
     "inverse_mirror_map",
     "mirror_map",
     "mirror_step",

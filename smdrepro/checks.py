@@ -119,6 +119,8 @@ def require_in_domain(name: str, w: Array, psi: Potential) -> None:
     require_finite(name, w)
     if psi.lowest > -math.inf and w.min() < psi.lowest:
         raise ValueError(f"{name} holds {w.min()}, but {psi!r} needs {psi.lowest:g} or more")
+    if psi.highest < math.inf and w.max() > psi.highest:
+        raise ValueError(f"{name} holds {w.max()}, but {psi!r} needs {psi.highest:g} or less")
 
 
 def require_in_set(name: str, w: Array, psi: Potential, region: Constraint) -> None:

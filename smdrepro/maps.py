@@ -127,6 +127,8 @@ def mirror_step(
     if not _step(FLOAT64, psi, region, w.ravel(), grad.ravel(), step, room, new.ravel(), size):
         checks.require_in_domain("w", w, psi)
         checks.require_finite("grad", grad)
+        if np.all(np.atleast_1d(w == psi.lowest), axis=-1).any():
+            raise ValueError(f"w is at an infinite divergence from every point of {region!r}")
         raise _overflow("the step from w", psi)
     return new
 
@@ -156,7 +158,7 @@ def dual_region(psi: Potential, region: Constraint) -> Constraint:
     duals = np.empty(bounds.shape)
     _mirror(FLOAT64, psi, bounds.ravel(), duals.ravel(), bounds.size)
     duals[0] = np.where(bounds[0] <= psi.lowest, -math.inf, duals[0])
-    duals[1] = np.where(bounds[1] == math.inf, math.inf, duals[1])
+    duals[1] = np.where(bounds[1] >= psi.highest, math.inf, duals[1])
     return VectorBox._make(*duals) if isinstance(region, VectorBox) else Box._make(*duals.tolist())
 
 

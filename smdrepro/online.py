@@ -106,7 +106,8 @@ def _best_for_linear_losses(
     tie = np.full(len(total), psi.minimiser or 0.0)
     if w0 is not None and np.shape(w0) == total.shape:  # `run` explains any other shape.
         tie = checks.finite_floats("w0", w0)
-    best = np.maximum(region.linear_minimiser(total, clip_to_box(tie.copy(), region)), psi.lowest)
+    best = region.linear_minimiser(total, clip_to_box(tie.copy(), region))
+    best = best.clip(psi.lowest, psi.highest)
     if not np.isfinite(best).all():
         raise ValueError(
             f"comparator is needed, or a bounded constraint: on {region!r} the total loss has no"

@@ -44,7 +44,7 @@ class Request:
     constraint: Constraint | None
     rng: Any
     link: Link | None
-    intercept: bool
+    intercept: bool | float
     tol: float | None
     record: str | Iterable[str] | None
     record_every: int | None
@@ -112,9 +112,8 @@ class Request:
         link: Link = IdentityLink()
         if self.link is not None:
             link = checks.part("link", self.link, Link, "TanhLink()")
-        if not isinstance(self.intercept, bool | np.bool_):
-            raise TypeError(f"intercept must be True or False, not {self.intercept!r}")
-        rule = GradientRule(float(self.intercept))
+        rate = int(self.intercept) if isinstance(self.intercept, bool | np.bool_) else self.intercept
+        rule = GradientRule(parameter("intercept", rate, at_least=0))
         if isinstance(self.step, str):
             if self.step != "exact":
                 raise ValueError(f"step must be a number or 'exact', not {self.step!r}")

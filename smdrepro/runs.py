@@ -15,10 +15,11 @@ from smdrepro.engine.on_cuda import run_on_cuda
 from smdrepro.engine.plan import Plan, per_run
 from smdrepro.errors import DivergenceError, DivergenceWarning
 from smdrepro.kernels.constraints import Constraint, Unconstrained
-from smdrepro.kernels.job import CONVERGED, DIVERGED, RUNNING
+from smdrepro.kernels.job import CONVERGED, DIVERGED, RUNNING, UNWANTED
 from smdrepro.kernels.links import Link
 from smdrepro.kernels.losses import Loss, SquareLoss
 from smdrepro.kernels.potentials import Euclidean, Potential
+from smdrepro.kernels.rows import SparseMatrix
 from smdrepro.maps import clip_to_box
 from smdrepro.matrices import as_scipy_or_numpy, require_finite_matrix
 from smdrepro.recording import history_of
@@ -43,7 +44,7 @@ def run(
     constraint: Constraint | None = None,
     rng: Any = None,
     link: Link | None = None,
-    intercept: bool = False,
+    intercept: bool | float = False,
     tol: float | None = None,
     record: str | Iterable[str] | None = None,
     record_every: int | None = None,
@@ -66,7 +67,7 @@ def run(
         w0: Defaults to the minimiser of ψ over the set.
         rng: A seed or generator for the random orders.
         link: g. Defaults to the identity.
-        intercept: Also learn b in g(xᵀw + b), by plain SGD.
+        intercept: Also learn b in g(xᵀw + b), by plain SGD. A number scales its step.
         tol: Stop after a pass once the loss's slope is at most this on every row. For the
             square loss the slope is the residual.
         record: Names of `History`'s fields, to be returned as `result.history`.
@@ -112,7 +113,7 @@ def run_batch(
     constraint: Constraint | None = None,
     rng: Any = None,
     link: Link | None = None,
-    intercept: bool = False,
+    intercept: bool | float = False,
     tol: float | None = None,
     record: str | Iterable[str] | None = None,
     record_every: int | None = None,
@@ -196,11 +197,29 @@ def _with_best_comparator(plan: Plan, region: Constraint) -> Plan:
     return replace(plan, job=job._replace(comparison=comparison))
 
 
+def _mark_overflows(plan: Plan) -> None:
+    """The loop watches the activations. Find what can overflow without showing in them."""
+    state, log = plan.job.state, plan.job.log
+    how, when = state.ending.T
+    when[how == RUNNING] = plan.n_steps
+    if isinstance(plan.job.data.matrix, SparseMatrix):
+        how[~np.isfinite(state.primal).all(axis=1)] = DIVERGED
+    if log is None:
+        return
+    for slot in {log.slots.loss, log.slots.online_loss, log.slots.regret} - {UNWANTED}:
+        finite = np.isfinite(log.curves[:, slot])
+        if not finite.all():
+            first = log.times[finite.argmin(axis=1)]
+            broken = ~finite.all(axis=1) & (first <= when)
+            how[broken], when[broken] = DIVERGED, first[broken]
+
+
 def _collect(plan: Plan, region: Constraint) -> BatchResult:
     job = plan.job
     dual, w, _, intercept, ending = job.state
+    _mark_overflows(plan)
     how, when = ending.T
-    diverged, n_steps = how == DIVERGED, np.where(how == RUNNING, plan.n_steps, when)
+    diverged, n_steps = how == DIVERGED, when.copy()
     if diverged.any():
         require_finite_matrix("X", job.data.matrix)
         w[diverged] = dual[diverged] = intercept[diverged] = np.nan

@@ -203,3 +203,36 @@ def dual_step(psi: Potential, region: Any, z: Any, grad: Any, eta: float, to: An
     team = team_for(z, z.size)
     old, gradient = _row(z, team, 0), _row(grad, team, 0)
     return step_dual(psi, region, team, old, gradient, eta, _row(to, team, 0), _row(w, team, 0))
+
+
+def _refresh_changed(psi: Potential, team: Team, w: View, seen: View, z: View) -> None:
+    for chunk in range(team.n_chunks):
+        now = load(w, team, chunk)
+        changed = now != load(seen, team, chunk)
+        if any_lane(changed):
+            store(z, team, chunk, select(changed, mirror(psi, now), load(z, team, chunk)))
+
+
+def _refresh_all(psi: Potential, team: Team, w: View, seen: View, z: View) -> None:
+    for chunk in range(team.n_chunks):
+        if any_lane(load(w, team, chunk) != load(seen, team, chunk)):
+            fill_dual(psi, team, w, z)
+            return
+
+
+_refresh = by_class(lambda psi, *_: _refresh_changed if psi.separable else _refresh_all)
+
+
+def watchful_step(
+    psi: Potential, region: Any, w: Any, seen: Any, z: Any, grad: Any, eta: float, block: int
+) -> bool:
+    """A dual step in place, for weights that others may change: `seen` is w as it was left."""
+    ordinary = True
+    for start in range(0, w.size, block):
+        team = team_for(w, min(block, w.size - start))
+        point, last = Contiguous(at(w, start)), Contiguous(at(seen, start))
+        dual, gradient = Contiguous(at(z, start)), Contiguous(at(grad, start))
+        _refresh(psi, team, point, last, dual)
+        ordinary &= step_dual(psi, region, team, dual, gradient, eta, dual, point)
+        copy(team, point, last)
+    return ordinary

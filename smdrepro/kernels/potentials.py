@@ -52,7 +52,8 @@ class Potential(Part):
     """A strictly convex ψ(w) = Σ value(w_j). The methods act lane by lane."""
 
     separable: ClassVar[bool] = True
-    lowest: ClassVar[float] = -inf  # The domain is w ≥ lowest.
+    lowest: ClassVar[float] = -inf  # The domain of each coordinate.
+    highest: ClassVar[float] = inf
     minimiser: ClassVar[float | None] = 0.0
 
     def value(self, w: Pack) -> Pack:

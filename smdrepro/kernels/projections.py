@@ -98,7 +98,7 @@ def _onto_simplex(psi: Potential, simplex: Simplex, team: Team, z: View, w: View
     # Subtracting the best one leaves small numbers, for which the next search is accurate.
     for _ in range(_MOST_RECENTRINGS):
         shift, miss = shift_onto(psi, team, z, plane)
-        unfinished = any_lane((miss > 64 * epsilon(one)) & (shift != 0))
+        unfinished = any_lane(~(miss <= 64 * epsilon(one)) & (shift != 0))
         floor = -inf if unfinished else plane.floor
         for chunk in range(team.n_chunks):
             dual = maximum(load(z, team, chunk) - shift, floor)

@@ -100,7 +100,7 @@ def shift_onto(psi: Potential, team: Team, z: View, plane: Hyperplane) -> tuple[
         level, slope, size = _probe(psi, team, z, plane, side * reach)
         if iteration == 0:
             side = with_sign(1.0, level - plane.level)
-            searching = abs(level) < inf
+            searching = level == level
         short = side * (level - plane.level)
         miss = select(short == 0, 0.0, abs(short) / (size + abs(plane.level)))
         low = select(short > 0, maximum(reach, low), low)

@@ -32,7 +32,7 @@ class Sample(NamedTuple):
 
 
 class GradientRule(NamedTuple):
-    intercept_rate: float  # 1 with an intercept, else 0.
+    intercept_rate: float  # The intercept's step as a multiple of η, or 0 for no intercept.
 
     def pull(self, psi: Potential, point: Iterate, sample: Sample, eta: Pack, slope: Pack) -> Pack:
         return eta * slope

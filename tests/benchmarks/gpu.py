@@ -63,7 +63,7 @@ def contest(n_runs, size, psi, order, n_steps, rng):
     rows = np.arange(n_steps) % N_ROWS
     if order == "iid":
         rows = smd.sample_order(order, N_ROWS, n_steps, rng=1, n_runs=n_runs).astype(np.int32)
-    peers = jax_peer.runs(X, y, step, rows, psi, unrolls=(5,), place=np.asarray)
+    peers = jax_peer.runs(X, y, step, rows, psi)
     peers["PyTorch graph"] = graphed_torch(X, y, step, rows, psi)
     options = dict(potential=psi, step=step, n_steps=n_steps, order=order, rng=1, device="cuda")
     case = f"{n_runs} runs, d {size}, {n_steps} steps, {psi!r}, {order}"

@@ -1,5 +1,6 @@
 """Mirror descent as `jit(vmap(scan))`, with the dual variable as the state, in float64."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import jax
@@ -8,8 +9,11 @@ import numpy as np
 from peer_maps import inverse_maps
 
 import smdrepro as smd
+from smdrepro.engine.threads import thread_count
 
 jax.config.update("jax_enable_x64", True)
+CORES = thread_count()
+POOL = ThreadPoolExecutor(CORES)
 
 
 def settler(psi, inverse, constraint):
@@ -20,8 +24,7 @@ def settler(psi, inverse, constraint):
         return z, z
 
     def on_box(z):
-        lower, upper = smd.mirror_map(psi, [constraint.lower, constraint.upper])
-        z = jnp.clip(z, lower, upper)
+        z = jnp.clip(z, *smd.mirror_map(psi, [constraint.lower, constraint.upper]))
         return z, inverse(z)
 
     def normalised(z):
@@ -61,19 +64,34 @@ def one_run(settle, average, unroll, X, y, step, rows):
     return total / len(rows) if average else settle(z)[1]
 
 
-def runs(X, y, step, rows, psi, constraint=None, average=False, unrolls=(1, 4), place=jnp.asarray):
+def in_threads(function, pieces):
+    """XLA keeps a small scan on one core, so an expert deals the runs out to threads."""
+    return np.concatenate(list(POOL.map(lambda piece: np.asarray(function(*piece)), pieces)))
+
+
+def runs(X, y, step, rows, psi, constraint=None, average=False):
     """Peers by name. An argument with one axis more than usual is mapped over.
 
-    The peer gets its row indices ready-made, and `place` puts its data on the device beforehand.
+    They get their row indices ready-made. On a GPU the other inputs are sent in each call.
     """
-    axes = [0 if np.ndim(a) > n else None for a, n in ((X, 2), (y, 1), (step, 0), (rows, 1))]
-    arguments = (place(X), place(y), place(step), jnp.asarray(rows, jnp.int32))
+    given = (X, y, step, np.asarray(rows, np.int32))
+    axes = [0 if np.ndim(a) > n else None for a, n in zip(given, (2, 1, 0, 1), strict=True)]
+    on_cpu = jax.default_backend() == "cpu"
+    arguments = [jnp.asarray(a) if on_cpu or a is given[-1] else a for a in given]
+    threaded = on_cpu and 0 in axes
+    if threaded:
+        split = zip(arguments, axes, strict=True)
+        parts = [[a] * CORES if axis is None else jnp.array_split(a, CORES) for a, axis in split]
+        pieces = list(zip(*parts, strict=True))
     peers = {}
     for form, inverse in inverse_maps(jnp, psi).items():
-        for unroll in unrolls:
+        for unroll in (1, 4) if on_cpu else (5,):
             function = partial(one_run, settler(psi, inverse, constraint), average, unroll)
             compiled = jax.jit(jax.vmap(function, axes) if 0 in axes else function)
-            peers[f"JAX{form}, unroll {unroll}"] = lambda f=compiled: np.asarray(f(*arguments))
+            name = f"JAX{form}, unroll {unroll}"
+            peers[name] = lambda f=compiled: np.asarray(f(*arguments))
+            if threaded:
+                peers[f"{name}, threads"] = partial(in_threads, compiled, pieces)
     return peers
 
 

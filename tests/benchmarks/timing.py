@@ -53,7 +53,9 @@ def race(group, case, ours, peers, tolerance=1e-8, budget=0.5):
         error = np.abs(np.asarray(peer()) - answer).max() / np.abs(answer).max()
         if not error <= tolerance:
             raise AssertionError(f"{case}: {name} differs by {error:.1e}")
-        trial[name] = min(seconds(peer) for _ in range(1 if budget < seconds(ours) * 20 else 3))
+        trial[name] = seconds(peer)
+        if trial[name] < budget / 20:
+            trial[name] = min(seconds(peer) for _ in range(3))
     close = [name for name in peers if trial[name] < 1.3 * min(trial.values())]
     mine, *others = medians([ours, *(peers[name] for name in close)], budget)
     theirs, name = min(zip(others, close, strict=True))

@@ -1,0 +1,1 @@
+"""Users' own potentials and losses, from plain scalar functions."""
