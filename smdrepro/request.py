@@ -13,15 +13,14 @@ from smdrepro.checks import Array
 from smdrepro.engine.plan import Plan, per_run
 from smdrepro.errors import NoBoundError
 from smdrepro.kernels.constraints import Box, Constraint, Unconstrained
-from smdrepro.kernels.elementary import Exponent, exponent
 from smdrepro.kernels.job import Comparison, Data, Job, State
 from smdrepro.kernels.links import IdentityLink, Link
 from smdrepro.kernels.losses import Loss, SquareLoss
 from smdrepro.kernels.orders import CYCLIC, SHUFFLE, Order
 from smdrepro.kernels.parts import parameter
 from smdrepro.kernels.potentials import Euclidean, Potential
-from smdrepro.kernels.rows import DenseMatrix
-from smdrepro.kernels.steps import Algorithm, ExactRule, GradientRule
+from smdrepro.kernels.rows import DenseMatrix, TwoNorm, norm_of_index
+from smdrepro.kernels.steps import Algorithm, ExactRule, GradientRule, InterceptRule
 from smdrepro.maps import dual_region, starting_dual
 from smdrepro.matrices import checked_matrix, require_finite_matrix
 from smdrepro.results import BatchResult, Result
@@ -113,7 +112,8 @@ class Request:
         if self.link is not None:
             link = checks.part("link", self.link, Link, "TanhLink()")
         rate = int(self.intercept) if isinstance(self.intercept, bool | np.bool_) else self.intercept
-        rule = GradientRule(parameter("intercept", rate, at_least=0))
+        rate = parameter("intercept", rate, at_least=0)
+        rule = InterceptRule(rate) if rate else GradientRule()
         if isinstance(self.step, str):
             if self.step != "exact":
                 raise ValueError(f"step must be a number or 'exact', not {self.step!r}")
@@ -123,7 +123,7 @@ class Request:
                     "step='exact' solves each equation xᵀw = y, so it takes no other loss, and no"
                     " link, constraint or intercept"
                 )
-            rule = ExactRule(0.0)
+            rule = ExactRule()
         return Algorithm(psi, loss, link, dual_region(psi, region), rule)
 
     def _targets(self, loss: Loss, n_rows: int, dtype: np.dtype[Any]) -> Array:
@@ -161,6 +161,8 @@ class Request:
             raise TypeError(f"resume must be the result of an earlier run, not {self.resume!r}")
         if self.w0 is not None:
             raise ValueError("give w0 or resume, not both")
+        if np.any(np.nan_to_num(self.resume.intercept)) and not self.intercept:
+            raise ValueError("resume comes from a run with an intercept: pass intercept=True")
         dual, earlier = np.atleast_2d(self.resume.dual), self.resume.bookmark.potential
         if earlier != psi:
             raise ValueError(f"resume comes from a run with {earlier!r}, but potential is {psi!r}")
@@ -208,13 +210,11 @@ class Request:
         elif not linear:
             raise ValueError("comparator is needed with a link, whose loss need not be convex")
         if "bound" not in names:
-            return Comparison(comparator, Exponent(2.0, 4), 1.0)
+            return Comparison(comparator, TwoNorm(), 1.0)
         if not linear or type(algorithm.rule) is ExactRule:
             raise NoBoundError("the regret bound holds for neither a link nor step='exact'")
         convexity = recording.strong_convexity(algorithm.psi, region, size)
-        dual_norm = convexity.dual_norm
-        index = Exponent(dual_norm, 0) if dual_norm == np.inf else exponent(dual_norm)
-        return Comparison(comparator, index, convexity.modulus)
+        return Comparison(comparator, norm_of_index(convexity.dual_norm), convexity.modulus)
 
     def _state(self, psi: Potential, steps: Array, size: int) -> State:
         sizes = self._batch_sizes

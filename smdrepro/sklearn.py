@@ -105,13 +105,18 @@ class _MirrorDescent(BaseEstimator):
         self._intercept_rate, self._centre = float(bool(self.fit_intercept)), None
         self.step_, self.n_iter_ = self.step, 0
         if self.step == "auto":
-            # Centred features, and an intercept that moves like one of them, converge far sooner.
+            # Centring only moves the intercept, and converges far sooner.
             if self.fit_intercept and not scipy.sparse.issparse(X) and X.shape[0] > 1:
                 self._centre = X.mean(axis=0)
             X = self._centred(X)
-            square = float(row_norms(X, squared=True).mean()) or 1.0
-            self._intercept_rate *= square / min(X.shape[1], 100)
-            self.step_ = _search(lambda s: self._scored(X, targets, s, _PILOT_STEPS)[1], 1 / square)
+
+            def pilot(step: float) -> float:
+                # The intercept is Euclidean whatever the potential, so its own step stays put.
+                self._intercept_rate = bool(self.fit_intercept) / np.clip(X.shape[1], 10, 100) / step
+                return self._scored(X, targets, step, _PILOT_STEPS)[1]
+
+            self.step_ = _search(pilot, 1 / (float(row_norms(X, squared=True).mean()) or 1.0))
+            pilot(self.step_)
         return X
 
     def _centred(self, X: Any) -> Any:

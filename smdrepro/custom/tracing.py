@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from smdrepro.kernels.elementary import exponent
+from smdrepro.kernels.powers import exponent, power
 from smdrepro.kernels.tapes import OPERATIONS, Line, Tape
 
 _MOST_BRANCHES = 64
@@ -66,10 +66,11 @@ class _Recorder:
     def raised(self, x: "Symbol", p: float) -> "Symbol":
         if p <= 0:
             return self.apply("truediv", 1, self.raised(x, -p) if p else 1)
-        size = self.write("raise", self.apply("abs", x), numbers=tuple(map(float, exponent(p))))
-        if p % 1:
+        size, way = self.apply("abs", x), exponent(p)
+        size = power(size, way) if way.halves else self.write("raise", size, numbers=(p,))
+        if way.value % 1:
             return self.select(self.apply("lt", x, 0), math.nan, size)
-        return self.apply("copysign", size, x) if p % 2 else size
+        return self.apply("copysign", size, x) if way.value % 2 else size
 
     def explore(self, function: Callable[..., Any], answers: dict[int, bool]) -> "Symbol":
         """Follow each branch both ways, and choose between the results."""

@@ -1,11 +1,12 @@
 """Whole-vector maps for ½‖w‖_q², whose coordinates are coupled through the norm."""
 
-from smdrepro.kernels.elementary import Exponent, exp, exp_remainder, log, log1p, signed_power
+from smdrepro.kernels.elementary import exp, exp_remainder, log, log1p
 from smdrepro.kernels.floats import frexp, ldexp
 from smdrepro.kernels.jit import formula
 from smdrepro.kernels.pack import Pack, like, maximum, select
 from smdrepro.kernels.potentials import SquaredQNorm, divergence, mirror
-from smdrepro.kernels.rows import in_units, largest_entry, squared_norm, unit_for
+from smdrepro.kernels.powers import Exponent, signed_power
+from smdrepro.kernels.rows import PNorm, in_units, largest_entry, squared_norm, unit_for
 from smdrepro.kernels.teams import Team, View, load, store, team_sum
 
 
@@ -32,7 +33,7 @@ def norm_gradient(r: Exponent, team: Team, source: View, target: View) -> None:
 
 @formula
 def coupled_value(psi: SquaredQNorm, team: Team, w: View) -> Pack:
-    return 0.5 * squared_norm(team, w, Exponent(psi.q, 0))
+    return 0.5 * squared_norm(PNorm(psi.q), team, w)
 
 
 @formula

@@ -1,25 +1,24 @@
-"""Exponentials, logarithms and powers on packs, without branches between lanes.
+"""Exponentials, logarithms and their relatives, on packs.
 
 Each is within a few units in the last place over the whole range, subnormals included.
 """
 
 import math
 from math import factorial, inf, nan
-from typing import NamedTuple
 
-from smdrepro.kernels.floats import fma, frexp, ldexp, rint, series, sqrt, with_sign
+from smdrepro.kernels.floats import add_exponent, exponent_range, frexp, ldexp, rint, series, sqrt, with_sign
 from smdrepro.kernels.jit import formula
-from smdrepro.kernels.pack import Pack, like, maximum, minimum, select
+from smdrepro.kernels.pack import Pack, any_lane, like, maximum, minimum, select
 
 LN2 = math.log(2)
 SQRT2 = math.sqrt(2)
 # ln 2 in two pieces. The head has 9 bits, so its whole multiples are exact even in float32.
 _LN2_HEAD, _LN2_TAIL = 355 / 512, -2.1219444005469058277e-4
+_SATURATED = 1500.0  # Beyond this, every exponential here is 0 or infinite.
 _REDUCED = 0.51 * LN2
 _ATANH_SQUARE = 1.01 * ((SQRT2 - 1) / (SQRT2 + 1)) ** 2
 
 _exp_reduced = series(lambda k: 1 / factorial(k), -_REDUCED, _REDUCED)
-_exp2_reduced = series(lambda k: LN2**k / factorial(k), -0.51, 0.51)
 _exp_curvature = series(lambda k: 1 / factorial(k + 2), -1, 1)
 _cosh_reduced = series(lambda k: 1 / factorial(2 * k), 0, _REDUCED**2)
 _sinh_reduced = series(lambda k: 1 / factorial(2 * k + 1), 0, _REDUCED**2)
@@ -38,8 +37,7 @@ def sign(x: Pack) -> Pack:
 
 @formula
 def _reduce(x: Pack) -> tuple[Pack, Pack]:
-    """(n, r) with x = n ln 2 + r. Beyond ±1500 every result here is 0 or infinite anyway."""
-    x = minimum(maximum(x, -1500.0), 1500.0)
+    """(n, r) with x = n ln 2 + r."""
     n = rint(x * (1 / LN2))
     return n, (x - n * _LN2_HEAD) - n * _LN2_TAIL
 
@@ -47,7 +45,10 @@ def _reduce(x: Pack) -> tuple[Pack, Pack]:
 @formula
 def exp(x: Pack) -> Pack:
     n, r = _reduce(x)
-    return ldexp(_exp_reduced(r), n)
+    fraction = _exp_reduced(r)
+    if any_lane(~(abs(n) < exponent_range(x))):
+        return select(x < -_SATURATED, 0.0, select(x > _SATURATED, inf, ldexp(fraction, n)))
+    return add_exponent(fraction, n)
 
 
 @formula
@@ -58,7 +59,7 @@ def exp_remainder(x: Pack) -> Pack:
 
 @formula
 def expm1(x: Pack) -> Pack:
-    n, r = _reduce(x)
+    n, r = _reduce(clip(x, -_SATURATED, _SATURATED))
     half_scale = ldexp(like(x, 0.5), minimum(n, 60.0))
     moderate = 2 * (half_scale * (r + exp_remainder(r)) + (half_scale - 0.5))
     return ldexp(moderate, maximum(n - 60, 0.0))
@@ -67,10 +68,13 @@ def expm1(x: Pack) -> Pack:
 @formula
 def scaled_sinh(x: Pack, scale: float) -> Pack:
     """scale · sinh x, which may be finite where sinh x is not."""
-    n, r = _reduce(abs(x))
+    n, r = _reduce(minimum(abs(x), _SATURATED))
     even, odd = _cosh_reduced(r * r), r * _sinh_reduced(r * r)
-    decay = ldexp(like(x, 1.0), -2 * n)
-    return with_sign(ldexp(scale * ((1 - decay) * even + (1 + decay) * odd), n - 1), x)
+    decay = add_exponent(like(x, 1.0), -2 * minimum(n, 40.0))
+    fraction = scale * ((1 - decay) * even + (1 + decay) * odd)
+    if any_lane(n > exponent_range(x)):
+        return with_sign(ldexp(fraction, n - 1), x)
+    return with_sign(fraction * add_exponent(like(x, 0.5), n), x)
 
 
 @formula
@@ -86,7 +90,7 @@ def sigmoid(x: Pack) -> Pack:
 
 
 @formula
-def _log_near_one(a: Pack, b: Pack) -> Pack:
+def log_near_one(a: Pack, b: Pack) -> Pack:
     """log(a / b) for ratios between √½ and √2."""
     s = (a - b) / (a + b)
     return s * _twice_atanh(s * s)
@@ -100,13 +104,13 @@ def log_ratio(a: Pack, b: Pack) -> Pack:
     high, low = top > SQRT2 * bottom, bottom > SQRT2 * top
     n = top_exponent - bottom_exponent
     n = select(high, n + 1, select(low, n - 1, n))
-    return n * LN2 + _log_near_one(select(low, top + top, top), select(high, 2 * bottom, bottom))
+    return n * LN2 + log_near_one(select(low, top + top, top), select(high, 2 * bottom, bottom))
 
 
 @formula
 def log(x: Pack) -> Pack:
     fraction, n = frexp(x)
-    ordinary = n * LN2 + _log_near_one(fraction, like(x, 1.0))
+    ordinary = n * LN2 + log_near_one(fraction, like(x, 1.0))
     return select(x > 0, select(x < inf, ordinary, x), select(x == 0, like(x, -inf), nan))
 
 
@@ -138,56 +142,3 @@ def asinh_ratio(a: Pack, b: Pack) -> Pack:
     return with_sign(select((u > 1e9) & (abs(a) < inf), log_ratio(abs(a), b) + LN2, moderate), a)
 
 
-class Exponent(NamedTuple):
-    """A positive exponent. `halves` is twice its value if multiplying is quicker, else 0."""
-
-    value: float
-    halves: int
-
-
-def exponent(value: float) -> Exponent:
-    """Describe `value`, recognising 1 / (1.1 − 1) as the 10 that was meant."""
-    halves = round(2 * value)
-    # The rounding of q alone moves 1 / (q − 1) by this much.
-    if 0 < halves <= 256 and abs(value - halves / 2) <= 2**-52 * value * (1 + value):
-        return Exponent(halves / 2, halves)
-    return Exponent(value, 0)
-
-
-@formula
-def general_power(x: Pack, p: Pack) -> Pack:
-    """xᵖ for x ≥ 0 and p > 0."""
-    fraction, e = frexp(x)
-    rest = _log_near_one(fraction, like(x, 1.0)) * (p * (1 / LN2))
-    n = rint(minimum(maximum(e * p + rest, -3000.0), 3000.0))
-    # The whole part leaves e·p before rounding, so the error does not grow with log x.
-    reduced = minimum(maximum(fma(e, p, -n) + rest, -0.51), 0.51)
-    return select((x > 0) & (x < inf), ldexp(_exp2_reduced(reduced), n), x)
-
-
-@formula
-def power(x: Pack, p: Exponent) -> Pack:
-    """xᵖ for x ≥ 0."""
-    if p.halves == 0:
-        return general_power(x, like(x, p.value))
-    if p.halves == 1:
-        return sqrt(x)
-    remaining = p.halves >> 1
-    square = x
-    while remaining & 1 == 0:
-        square = square * square
-        remaining >>= 1
-    result = square
-    while remaining > 1:
-        square = square * square
-        remaining >>= 1
-        if remaining & 1:
-            result = result * square
-    if p.halves & 1:
-        result = result * sqrt(x)
-    return result
-
-
-@formula
-def signed_power(x: Pack, p: Exponent) -> Pack:
-    return with_sign(power(abs(x), p), x)

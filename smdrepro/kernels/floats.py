@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba import types
 from numpy.polynomial import Chebyshev, Polynomial
 
+from smdrepro.kernels.jit import formula
 from smdrepro.kernels.pack import (
     Pack,
     bits_of,
@@ -19,6 +20,7 @@ from smdrepro.kernels.pack import (
     emit_minimum,
     lanewise,
     primitive,
+    select,
 )
 
 
@@ -26,15 +28,18 @@ def _format(x: ir.Value) -> np.finfo[Any]:
     return np.finfo(np.float32 if isinstance(x.type.element, ir.FloatType) else np.float64)
 
 
-def _limit(name: str) -> Callable[[Pack], Pack]:
-    @lanewise(lambda builder, x: constant(x, float(getattr(_format(x), name))))
+def _limit(of_format: Callable[[Any], Any]) -> Callable[[Pack], Pack]:
+    @lanewise(lambda builder, x: constant(x, float(of_format(_format(x)))))
     def limit(x: Pack) -> Pack:
-        return np.full_like(x, getattr(np.finfo(x.dtype), name))
+        return np.full_like(x, of_format(np.finfo(x.dtype)))
 
     return limit
 
 
-epsilon, smallest, largest = _limit("eps"), _limit("smallest_subnormal"), _limit("max")
+epsilon = _limit(lambda form: form.eps)
+smallest = _limit(lambda form: form.smallest_subnormal)
+largest = _limit(lambda form: form.max)
+exponent_range = _limit(lambda form: form.maxexp - 8)  # 2ⁿ is comfortably normal within ±this.
 
 
 @lanewise(lambda builder, x: call_intrinsic(builder, "sqrt", x))
@@ -94,30 +99,48 @@ def ldexp(x: Pack, n: Pack) -> Pack:
     return np.ldexp(x, np.nan_to_num(n).clip(-4096, 4096).astype(np.int32))
 
 
+def _emit_add_exponent(builder: ir.IRBuilder, x: ir.Value, n: ir.Value) -> ir.Value:
+    digits = _format(x).nmant
+    whole = bits_of(builder, builder.fadd(n, constant(n, 1.5 * 2.0**digits)))
+    shifted = builder.shl(whole, constant(whole, digits))
+    return builder.bitcast(builder.add(bits_of(builder, x), shifted), x.type)
+
+
+@lanewise(_emit_add_exponent)
+def add_exponent(x: Pack, n: Pack) -> Pack:
+    """A quick `ldexp`, for x near 1 and |n| within `exponent_range`."""
+    return ldexp(x, n)
+
+
 def _emit_frexp(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
     (x,) = values
     form = _format(x)
     shifter, bias = 2.0**form.nmant, form.maxexp - 1
-    subnormal = builder.fcmp_ordered("<", x, constant(x, float(form.smallest_normal)))
-    x = builder.select(subnormal, builder.fmul(x, constant(x, shifter)), x)
     one, lowest = (bits_of(builder, constant(x, value)) for value in (1.0, math.sqrt(0.5)))
     bits = builder.add(bits_of(builder, x), builder.sub(one, lowest))
     fraction = builder.add(builder.and_(bits, constant(bits, (1 << form.nmant) - 1)), lowest)
     biased = builder.lshr(bits, constant(bits, form.nmant))
     exponent = builder.bitcast(builder.or_(biased, bits_of(builder, constant(x, shifter))), x.type)
-    offset = builder.select(
-        subnormal, constant(x, shifter + bias + form.nmant), constant(x, shifter + bias)
-    )
+    offset = constant(x, shifter + bias)
     parts = builder.bitcast(fraction, x.type), builder.fsub(exponent, offset)
     return context.make_tuple(builder, signature.return_type, parts)
 
 
 @primitive(lambda x: types.UniTuple(x, 2), _emit_frexp)
-def frexp(x: Pack) -> tuple[Pack, Pack]:
-    """(m, e) with x = m · 2ᵉ and √½ ≤ m < √2, for finite x > 0."""
+def normal_frexp(x: Pack) -> tuple[Pack, Pack]:
+    """A quick `frexp` for normal numbers. For any other, |e| is beyond `exponent_range`."""
     fraction, exponent = np.frexp(x)
+    exponent = np.where(np.isfinite(x), exponent, 4096)
     low = fraction < math.sqrt(0.5)
     return np.where(low, 2 * fraction, fraction), (exponent - low).astype(fraction.dtype)
+
+
+@formula
+def frexp(x: Pack) -> tuple[Pack, Pack]:
+    """(m, e) with x = m · 2ᵉ and √½ ≤ m < √2, for finite x > 0."""
+    small = x < 1e-30
+    fraction, exponent = normal_frexp(select(small, x * 2.0**64, x))
+    return fraction, select(small, exponent - 64, exponent)
 
 
 def series(term: Callable[[int], float], low: float, high: float) -> Callable[[Pack], Pack]:

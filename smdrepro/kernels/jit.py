@@ -96,6 +96,11 @@ def compile_with_cache(dispatcher: Any, signature: Any, cacheable: bool) -> Any:
     return dispatcher.compile(signature)
 
 
+def variant_of(value: Any) -> Hashable:
+    """What decides a value's compiled type: its class, unless it says more."""
+    return getattr(value, "variant", None) or type(value)
+
+
 class Kernel:
     """A CPU entry point, compiled once for each variant and each choice of argument classes.
 
@@ -108,7 +113,7 @@ class Kernel:
         self._entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
     def __call__(self, variant: Hashable, *arguments: Any) -> Any:
-        key = (variant, *map(type, arguments))
+        key = (variant, *map(variant_of, arguments))
         entry = self._entries.get(key)
         if entry is None:
             entry = self._entries[key] = self._compile(arguments)

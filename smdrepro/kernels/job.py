@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from smdrepro.kernels.elementary import Exponent
+from smdrepro.kernels.jit import variant_of
 from smdrepro.kernels.orders import Order
 from smdrepro.kernels.steps import Algorithm
 
@@ -57,7 +57,7 @@ class Log(NamedTuple):
 
 class Comparison(NamedTuple):
     comparator: PerRun
-    dual_norm: Exponent
+    dual_norm: Any  # One of the norms in `rows.py`.
     modulus: float
 
 
@@ -73,8 +73,9 @@ class Job(NamedTuple):
     @property
     def variant(self) -> tuple[Any, ...]:
         """What decides the job's compiled type."""
-        parts = (*self.algorithm, *self, self.data.matrix)
-        return (self.state.dual.dtype, self.data.matrix.values.dtype, *map(type, parts))
+        norm = self.comparison and self.comparison.dual_norm
+        parts = (*self.algorithm, *self, self.data.matrix, norm)
+        return (self.state.dual.dtype, self.data.matrix.values.dtype, *map(variant_of, parts))
 
 
 class Span(NamedTuple):

@@ -1,7 +1,5 @@
 """The time loop of `run`, `run_batch` and `regret`, for every layout on both devices."""
 
-from math import inf
-
 from smdrepro.kernels.jit import formula
 from smdrepro.kernels.job import CONVERGED, DIVERGED, UNWANTED, Job, Log, Span, State
 from smdrepro.kernels.memory import Pointer, gather, scatter
@@ -24,7 +22,7 @@ from smdrepro.kernels.records import (
     write_record,
 )
 from smdrepro.kernels.rows import expect, row_at
-from smdrepro.kernels.steps import Iterate, Sample, activation_slope, advance, pull_for
+from smdrepro.kernels.steps import Iterate, Sample, activation_slope, advance, pull_for, with_intercept
 from smdrepro.kernels.teams import Team, copy, inside, load, row_chooser, store, view_of
 
 
@@ -102,9 +100,9 @@ def run_span(
 
         pause = (t == span.start) | (t == span.stop) | (t == next_record) | (t == next_check)
         activation = advance(psi, constraint, frame.point, pull, row, ahead, pause | keep_always)
-        activation = activation + intercept
-        broken = ~(abs(activation) + abs(pull) < inf) & (step > 0)
-        if any_lane(broken):
+        activation, intercept = with_intercept(rule, activation, intercept, pull)
+        broken = 0 * activation + 0 * pull != 0
+        if any_lane(broken) and any_lane(broken & (step > 0)):
             step = _end(state, run, step, broken, DIVERGED, t)
             if not any_lane(step > 0):
                 break
@@ -133,7 +131,6 @@ def run_span(
         if log is not None:
             tally(algorithm, log, job.comparison, frame, sample, eta, slope)
         pull = pull_for(rule, psi, frame.point, sample, eta, slope)
-        intercept = intercept - rule.intercept_rate * pull
         row, spare, other_spare = ahead, other_spare, spare
         t += 1
 

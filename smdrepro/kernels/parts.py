@@ -36,7 +36,7 @@ class Part(tuple[Any, ...]):
         return dict(zip(self._fields, self, strict=True))
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return self[: len(inspect.signature(type(self)).parameters)]
+        return self[: type(self).__new__.__code__.co_argcount - 1]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.__getnewargs__()))})"
@@ -44,7 +44,7 @@ class Part(tuple[Any, ...]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Part) or type(other) is not type(self):
             return False
-        return all(map(np.array_equal, self, other))
+        return all(map(np.array_equal, self.__getnewargs__(), other))
 
     def __ne__(self, other: object) -> bool:
         return not self == other

@@ -19,6 +19,7 @@ from smdrepro.kernels.teams import (
     Team,
     View,
     across_coordinates,
+    copy,
     inside,
     load,
     store,

@@ -1,31 +1,28 @@
 """Potentials ψ. Each class holds every formula of one potential, for one coordinate."""
 
 from math import inf
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from smdrepro.kernels.constraints import Extent
 from smdrepro.kernels.elementary import (
-    Exponent,
     asinh_ratio,
     clip,
     exp,
     exp_remainder,
-    exponent,
     hypot,
     log,
     log1p,
     log_ratio,
-    power,
     scaled_sinh,
     sign,
-    signed_power,
 )
 from smdrepro.kernels.floats import sqrt
 from smdrepro.kernels.jit import formula, method
 from smdrepro.kernels.pack import Pack, like, maximum, minimum, select
 from smdrepro.kernels.parts import Part, parameter
+from smdrepro.kernels.powers import Exponent, exponent, power, signed_power
 
 potential = method("value")
 mirror = method("mirror")
@@ -127,10 +124,16 @@ class QNorm(Potential):
     up: Exponent
     down: Exponent
 
-    def __new__(cls, q: float) -> Self:
+    def __new__(cls, q: float, *derived: Exponent) -> Self:
+        if not all(isinstance(field, Exponent) for field in derived):  # As in dataclasses.asdict.
+            raise TypeError(f"{cls.__name__} takes only q")
         q = parameter("q", q, above=1)
         down = exponent(1 / (q - 1))
         return cls._make(q, exponent(1 / down.value if down.halves else q - 1), down)
+
+    @property
+    def variant(self) -> Any:
+        return type(self), self.up.halves, self.down.halves
 
     def value(self, w: Pack) -> Pack:
         return power(abs(w), self.up) * (abs(w) / self.q)

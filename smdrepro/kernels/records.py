@@ -123,7 +123,7 @@ def _tally_bound(
     Each D is replaced by the largest so far, so a constant step needs only the first.
     """
     team, z, w = frame.point
-    size = squared_norm(team, row, comparison.dual_norm)
+    size = squared_norm(comparison.dual_norm, team, row)
     term = eta * slope * slope * size * (0.5 / comparison.modulus)
     _set(frame, GRADIENT_TERM, _get(frame, GRADIENT_TERM) + term)
     last = _get(frame, LAST_STEP)

@@ -3,7 +3,6 @@
 from math import inf
 from typing import Any, NamedTuple
 
-from smdrepro.kernels.elementary import Exponent, exp, log, power
 from smdrepro.kernels.jit import by_class, formula, method
 from smdrepro.kernels.memory import Pointer, at, gather, scatter
 from smdrepro.kernels.pack import (
@@ -16,6 +15,7 @@ from smdrepro.kernels.pack import (
     select,
     width_of,
 )
+from smdrepro.kernels.powers import general_power
 from smdrepro.kernels.teams import (
     Team,
     View,
@@ -142,15 +142,29 @@ def in_units(x: Pack, unit: Unit) -> Pack:
     return x * unit.lift * unit.shrink
 
 
-@formula
-def squared_norm(team: Team, row: View, p: Exponent) -> Pack:
-    if p.value == 2:
+squared_norm = method("squared")  # (norm, team, row)
+
+
+class TwoNorm(NamedTuple):
+    def squared(self, team: Team, row: View) -> Pack:
         return sum_of_squares(team, row)
-    peak = largest_entry(team, row)
-    if p.value == inf:
+
+
+class MaxNorm(NamedTuple):
+    def squared(self, team: Team, row: View) -> Pack:
+        peak = largest_entry(team, row)
         return peak * peak
-    unit = unit_for(peak)
-    total = team.zero
-    for chunk in range(n_row_chunks(row, team)):
-        total = total + power(abs(in_units(load(row, team, chunk), unit)), p)
-    return peak * exp(log(team_sum(team, total)) * (2 / p.value)) * peak
+
+
+class PNorm(NamedTuple):
+    p: float
+
+    def squared(self, team: Team, row: View) -> Pack:
+        unit, total = unit_for(largest_entry(team, row)), team.zero
+        for chunk in range(n_row_chunks(row, team)):
+            total = total + general_power(abs(in_units(load(row, team, chunk), unit)), self.p)
+        return unit.size * general_power(team_sum(team, total), 2 / self.p) * unit.size
+
+
+def norm_of_index(p: float) -> TwoNorm | MaxNorm | PNorm:
+    return TwoNorm() if p == 2 else MaxNorm() if p == inf else PNorm(p)

@@ -17,6 +17,7 @@ from smdrepro.kernels.teams import Team, View, load, store, team_sum
 from smdrepro.kernels.vectors import fill_primal
 
 pull_for = method("pull")  # z moves by −pull · x
+with_intercept = method("with_intercept")  # The activation and the intercept, after a pull
 
 
 class Iterate(NamedTuple):
@@ -32,10 +33,21 @@ class Sample(NamedTuple):
 
 
 class GradientRule(NamedTuple):
-    intercept_rate: float  # The intercept's step as a multiple of η, or 0 for no intercept.
+    intercept_rate: float = 0.0
+
+    def with_intercept(self, activation: Pack, intercept: Pack, pull: Pack) -> tuple[Pack, Pack]:
+        return activation, intercept
 
     def pull(self, psi: Potential, point: Iterate, sample: Sample, eta: Pack, slope: Pack) -> Pack:
         return eta * slope
+
+
+class InterceptRule(GradientRule):
+    """Also learn an intercept, by SGD with `intercept_rate` times the step."""
+
+    def with_intercept(self, activation: Pack, intercept: Pack, pull: Pack) -> tuple[Pack, Pack]:
+        intercept = intercept - self.intercept_rate * pull
+        return activation + intercept, intercept
 
 
 class ExactRule(GradientRule):

@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from smdrepro.kernels import elementary
-from smdrepro.kernels.elementary import LN2, Exponent, exp, log, log1p, power, sign
+from smdrepro.kernels.elementary import LN2, exp, log, log1p, sign
 from smdrepro.kernels.floats import sqrt, with_sign
 from smdrepro.kernels.jit import formula
 from smdrepro.kernels.pack import (
@@ -24,6 +24,7 @@ from smdrepro.kernels.pack import (
     select,
     widen,
 )
+from smdrepro.kernels.powers import general_power
 
 
 class Line(NamedTuple):
@@ -68,10 +69,10 @@ def _lane_by_lane(function: Callable[[float], float]) -> Callable[[Pack], Pack]:
 _OPERATORS = "add sub mul truediv neg lt le gt ge eq ne and_ or_ invert"
 _SCALAR_ONLY = "sin cos tan atan erf erfc"
 _COMPOSED: dict[str, Callable[..., Pack]] = {
-    "raise": lambda x, value, halves: power(x, Exponent(value, int(halves))),
+    "raise": lambda x, p: general_power(x, p),
     "pow": lambda x, y: exp(y * log(x)),
     "square": lambda x: x * x,
-    "cbrt": lambda x: with_sign(power(abs(x), Exponent(1 / 3, 0)), x),
+    "cbrt": lambda x: with_sign(general_power(abs(x), 1 / 3), x),
     "copysign": lambda x, y: with_sign(abs(x), y),
     "sinh": lambda x: elementary.scaled_sinh(x, 1.0),
     "cosh": lambda x: 0.5 * exp(x) + 0.5 * exp(-x),
