@@ -19,7 +19,9 @@ from smdrepro.kernels.potentials import Potential
 from smdrepro.kernels.projections import projection_for
 
 _OPTIONS = {"fastmath": False}
-_BAD_VALUE = "an argument is not finite or is outside the potential's domain, or the result overflows"
+_BAD_VALUE = (
+    "an argument is not finite or is outside the potential's domain, or the result overflows"
+)
 _BAD_SHAPE = "the arrays must have the same shape, and must not be empty"
 
 

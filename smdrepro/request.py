@@ -111,7 +111,9 @@ class Request:
         link: Link = IdentityLink()
         if self.link is not None:
             link = checks.part("link", self.link, Link, "TanhLink()")
-        rate = int(self.intercept) if isinstance(self.intercept, bool | np.bool_) else self.intercept
+        rate = (
+            int(self.intercept) if isinstance(self.intercept, bool | np.bool_) else self.intercept
+        )
         rate = parameter("intercept", rate, at_least=0)
         rule = InterceptRule(rate) if rate else GradientRule()
         if isinstance(self.step, str):

@@ -77,6 +77,8 @@ def sample_order(
     if plan.run_stride and len(plan.table) != count:
         raise ValueError(f"order has {len(plan.table)} runs, so n_runs must be that too")
     plan = with_keys(plan, rng, count)
-    groups = np.array_split(np.arange(count)[:, None], min(count * n_steps // _STEPS_AT_ONCE, count) or 1)
+    groups = np.array_split(
+        np.arange(count)[:, None], min(count * n_steps // _STEPS_AT_ONCE, count) or 1
+    )
     rows = np.concatenate([visited_rows(plan, runs, 0, n_steps) for runs in groups])
     return rows[0] if n_runs is None else rows

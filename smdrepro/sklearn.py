@@ -112,7 +112,9 @@ class _MirrorDescent(BaseEstimator):
 
             def pilot(step: float) -> float:
                 # The intercept is Euclidean whatever the potential, so its own step stays put.
-                self._intercept_rate = bool(self.fit_intercept) / np.clip(X.shape[1], 10, 100) / step
+                self._intercept_rate = (
+                    bool(self.fit_intercept) / np.clip(X.shape[1], 10, 100) / step
+                )
                 return self._scored(X, targets, step, _PILOT_STEPS)[1]
 
             self.step_ = _search(pilot, 1 / (float(row_norms(X, squared=True).mean()) or 1.0))
@@ -254,7 +256,9 @@ class SMDClassifier(ClassifierMixin, _MirrorDescent):
 
     def predict(self, X: Any) -> Array:
         scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+        return self.classes_[
+            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]
 
     @available_if(lambda self: self.loss in (None, LogisticLoss()))
     def predict_proba(self, X: Any) -> Array:

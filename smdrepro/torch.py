@@ -80,7 +80,8 @@ class MirrorDescent(torch.optim.Optimizer):
     def _state_for(self, param: torch.Tensor, w: torch.Tensor, psi: Potential) -> dict[str, Any]:
         state, kind = self.state[param], f"{type(psi).__name__}{tuple(psi)}"
         same = state.get("kind") == kind and all(
-            (state[name].shape, state[name].dtype) == (w.shape, w.dtype) for name in ("dual", "seen")
+            (state[name].shape, state[name].dtype) == (w.shape, w.dtype)
+            for name in ("dual", "seen")
         )
         if not same:
             checks.require_in_domain("params", w.numpy(), psi)

@@ -11,7 +11,9 @@ BOUND = 1e-12  # Relative. The rounding of 1 / (q − 1) alone moves a result by
 FLOOR = 1e-306  # Absolute, for results that are subnormal or nearly so.
 LARGEST = np.finfo(float).max
 
-SIZES = np.r_[0, 5e-324, 3e-310, np.geomspace(1e-300, 1e300, 25), np.geomspace(1e-3, 800, 23), 1.7e308]
+SIZES = np.r_[
+    0, 5e-324, 3e-310, np.geomspace(1e-300, 1e300, 25), np.geomspace(1e-3, 800, 23), 1.7e308
+]
 POINTS = np.r_[SIZES, -SIZES[1::3]]
 SEPARABLE = [
     smd.Euclidean(),
@@ -129,7 +131,9 @@ def test_simplex_projection(psi, size):
     assert found.min() >= 0
     assert found.sum() == pytest.approx(1, abs=1e-13)
     # Rounding z = ∇ψ(w) − grad moves the exact answer by about this much.
-    sensitivity = 1e-15 * min(size, 1e3) * max(getattr(psi, "beta", 1), 1 / (getattr(psi, "q", 2) - 1))
+    sensitivity = (
+        1e-15 * min(size, 1e3) * max(getattr(psi, "beta", 1), 1 / (getattr(psi, "q", 2) - 1))
+    )
     assert abs(found - np.array(truth, float)).max() <= BOUND + sensitivity
 
 

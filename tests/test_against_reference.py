@@ -85,19 +85,25 @@ def test_sgd_equals_scikit_learn(intercept):
 @pytest.mark.parametrize("constraint", [None, smd.Simplex()], ids=repr)
 def test_learner_and_mirror_step(psi, constraint):
     gradients, w0 = problem(6, 19)[0], np.full(19, 1 / 19)
-    expected = naive.run(gradients, np.zeros(6), range(6), 0.2, psi, smd.LinearLoss(), constraint, w0=w0)
+    expected = naive.run(
+        gradients, np.zeros(6), range(6), 0.2, psi, smd.LinearLoss(), constraint, w0=w0
+    )
     learner = smd.Learner(psi, w0, 0.2, constraint=constraint)
     for gradient, w in zip(gradients, expected[0][1:], strict=True):
         learner.update(gradient)
         assert_allclose(learner.w, w, **CLOSE)
-    assert_allclose(smd.mirror_step(psi, w0, gradients[0], 0.2, constraint), expected[0][1], **CLOSE)
+    assert_allclose(
+        smd.mirror_step(psi, w0, gradients[0], 0.2, constraint), expected[0][1], **CLOSE
+    )
 
 
 @pytest.mark.parametrize(
     "parts",
     [
         dict(potential=smd.Euclidean()),
-        dict(potential=smd.QNorm(1.7), constraint=smd.Box(np.full(30, 0.01), np.linspace(0.1, 1, 30))),
+        dict(
+            potential=smd.QNorm(1.7), constraint=smd.Box(np.full(30, 0.01), np.linspace(0.1, 1, 30))
+        ),
         dict(potential=smd.SquaredQNorm(1.5)),
     ],
     ids=["plain", "box", "coupled"],

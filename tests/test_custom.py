@@ -93,7 +93,11 @@ def test_a_potential_with_no_minimiser_needs_a_start_and_stays_in_its_domain():
     ("functions", "error", "message"),
     [
         ((math.cosh, math.sinh, lambda z: 1.0001 * math.asinh(z)), ValueError, "inverse does not"),
-        ((math.cosh, lambda w: 1.0001 * math.sinh(w), math.asinh), ValueError, "not the derivative"),
+        (
+            (math.cosh, lambda w: 1.0001 * math.sinh(w), math.asinh),
+            ValueError,
+            "not the derivative",
+        ),
         ((lambda w: -w * w / 2, lambda w: -w, lambda z: -z), ValueError, "not strictly convex"),
         ((lambda w: w * math.log(w) - w, math.log, math.exp), ValueError, "set the domain"),
         ((math.cosh, math.sinh, math.gamma), TypeError, "inverse cannot be compiled: gamma"),

@@ -51,7 +51,9 @@ def test_three_points(psi, x, y, z):
 @given(potentials, on_simplex, on_simplex, signed)
 def test_a_constrained_step_beats_every_other_point(psi, w, other, grad):
     new = smd.mirror_step(psi, w, grad, 0.5, smd.Simplex())
-    objective = [0.5 * grad @ u + naive.bregman(psi, u, w) for u in (new, 0.99 * new + 0.01 * other)]
+    objective = [
+        0.5 * grad @ u + naive.bregman(psi, u, w) for u in (new, 0.99 * new + 0.01 * other)
+    ]
     assert new.sum() == pytest.approx(1, abs=1e-13)
     assert objective[0] <= objective[1] + 1e-13
 

@@ -42,7 +42,9 @@ def batch(seed):
 @pytest.fixture
 def install(tmp_path):
     package = tmp_path / "smdrepro"
-    shutil.copytree(Path(smd.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        Path(smd.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
     return package
 
 

@@ -27,7 +27,9 @@ def points_inside(lowest: float, highest: float) -> Array:
 def _require(good: Array, problem: str, at: Array, found: Array, expected: Array) -> None:
     if not good.all():
         i = np.argmin(good)
-        raise ValueError(f"{problem}: at {at[i]:.6g} it gives {found[i]:.9g}, not {expected[i]:.9g}")
+        raise ValueError(
+            f"{problem}: at {at[i]:.6g} it gives {found[i]:.9g}, not {expected[i]:.9g}"
+        )
 
 
 def _require_derivative(problem: str, f: Callable[[Array], Array], slope: Array, at: Array) -> None:
@@ -51,7 +53,9 @@ def check_potential(psi: Potential, points: ArrayLike | None = None) -> None:
         raise ValueError(f"value or mirror is not finite at {w[~finite][0]:.6g}: set the domain")
     _require_derivative("mirror is not the derivative of value", psi.value, z, w)
     if np.any(falling := np.diff(z) <= 0):
-        raise ValueError(f"value is not strictly convex: mirror fails to rise at {w[1:][falling][0]}")
+        raise ValueError(
+            f"value is not strictly convex: mirror fails to rise at {w[1:][falling][0]}"
+        )
     back = psi.primal(z)
     blur = np.abs(psi.primal(z * (1 + 16 * _EPSILON)) - back)
     good = np.abs(back - w) <= 1e-9 * np.abs(w) + np.nan_to_num(blur)

@@ -6,7 +6,16 @@ Each is within a few units in the last place over the whole range, subnormals in
 import math
 from math import factorial, inf, nan
 
-from smdrepro.kernels.floats import add_exponent, exponent_range, frexp, ldexp, rint, series, sqrt, with_sign
+from smdrepro.kernels.floats import (
+    add_exponent,
+    exponent_range,
+    frexp,
+    ldexp,
+    rint,
+    series,
+    sqrt,
+    with_sign,
+)
 from smdrepro.kernels.jit import formula
 from smdrepro.kernels.pack import Pack, any_lane, like, maximum, minimum, select
 
@@ -140,5 +149,3 @@ def asinh_ratio(a: Pack, b: Pack) -> Pack:
     u = abs(a) / b
     moderate = log1p(u + u * u / (1 + sqrt(1 + u * u)))
     return with_sign(select((u > 1e9) & (abs(a) < inf), log_ratio(abs(a), b) + LN2, moderate), a)
-
-

@@ -12,6 +12,8 @@ import numba
 from numba import types
 from numba.extending import overload
 
+from smdrepro.kernels.linking import LinkOnlyCompiler
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Formulas allocate nothing, so they need no reference counts. fastmath is spelt out because
@@ -21,6 +23,7 @@ _FORMULA_OPTIONS = {
     "fastmath": False,
     "forceinline": True,
     "no_cfunc_wrapper": True,
+    "pipeline_class": LinkOnlyCompiler,
     "_nrt": False,
 }
 

@@ -22,7 +22,14 @@ from smdrepro.kernels.records import (
     write_record,
 )
 from smdrepro.kernels.rows import expect, row_at
-from smdrepro.kernels.steps import Iterate, Sample, activation_slope, advance, pull_for, with_intercept
+from smdrepro.kernels.steps import (
+    Iterate,
+    Sample,
+    activation_slope,
+    advance,
+    pull_for,
+    with_intercept,
+)
 from smdrepro.kernels.teams import Team, copy, inside, load, row_chooser, store, view_of
 
 

@@ -31,7 +31,9 @@ def draw_figure(outcomes, path):
         ratios = np.array([outcome.ratio for outcome in half])
         colours = np.select([ratios >= 2, ratios >= 1], ["#0072B2", "#999999"], "#D55E00")
         ax.barh(range(len(half)), ratios - 1, left=1, color=colours)
-        labels = [f"{o.group.split(',')[0]}: {o.case} [{o.peer.split()[0].strip(',')}]" for o in half]
+        labels = [
+            f"{o.group.split(',')[0]}: {o.case} [{o.peer.split()[0].strip(',')}]" for o in half
+        ]
         ax.set_yticks(range(len(half)), labels, fontsize=7)
         ax.axvline(1, color="black", linewidth=0.8)
         ax.axvline(2, color="black", linestyle="--", linewidth=0.8)

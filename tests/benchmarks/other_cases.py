@@ -59,7 +59,9 @@ def single_calls(rng, scale, psi):
         "Learner.update": (update, update_in_numpy),
     }
     for name, (ours, theirs) in contests.items():
-        yield race(f"maps, {scale}", f"{name}, {psi!r}, d {size}", ours, {"NumPy": theirs}, 1e-8, 0.1)
+        yield race(
+            f"maps, {scale}", f"{name}, {psi!r}, d {size}", ours, {"NumPy": theirs}, 1e-8, 0.1
+        )
 
 
 def maps(rng):

@@ -76,7 +76,9 @@ def contest(rng, psi, size, n_runs=1, sharing=SHARING[0], constraint=None, avera
     y = X @ rng.uniform(0.5, 1.5, size)
     step = 0.02 if n_runs == 1 else rng.uniform(0.01, 0.03, n_runs)
     order = "iid" if sharing == "own orders" else "cyclic"
-    rows = smd.sample_order(order, n_rows, n_steps, rng=1, n_runs=n_runs if order == "iid" else None)
+    rows = smd.sample_order(
+        order, n_rows, n_steps, rng=1, n_runs=n_runs if order == "iid" else None
+    )
 
     peers = jax_peer.runs(X, y, step, rows, psi, constraint, average)
     if constraint is None and not average:
@@ -132,4 +134,6 @@ def regret(rng):
                     return track.regret, track.bound
 
                 case = f"{psi!r}, d {size}, {'decaying' if decay else 'constant'} step"
-                yield race("regret", case, ours, jax_peer.regret(gradients, psi, region, 0.02, decay))
+                yield race(
+                    "regret", case, ours, jax_peer.regret(gradients, psi, region, 0.02, decay)
+                )

@@ -35,7 +35,9 @@ def compile_instead(monkeypatch, tmp_path, request):
     """Make device="cuda" compile its kernel, and collect the PTX with what ptxas says of it."""
     card = SimpleNamespace(compute_capability=(9, 0))
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
-    (ptxas,) = (f.locate() for f in importlib.metadata.files("nvidia-cuda-nvcc") if f.stem == "ptxas")
+    (ptxas,) = (
+        f.locate() for f in importlib.metadata.files("nvidia-cuda-nvcc") if f.stem == "ptxas"
+    )
     built = SimpleNamespace()
 
     def engine(plan, report):
