@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import operator
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -44,7 +45,7 @@ def floats(name: str, value: Any, dtype: np.dtype[Any] = FLOAT64) -> Array:
     if type(value) is np.ndarray and value.dtype is dtype and value.flags.carray and value.size:
         return value
     with np.errstate(over="ignore"):  # What overflows is reported as infinite, by name.
-        return np.require(real_array(name, value), dtype, "CAE")
+        return np.require(real_array(name, value), dtype, ["C", "A", "E"])
 
 
 def require_finite(name: str, array: Array) -> Array:
@@ -66,7 +67,7 @@ def whole_number(name: str, value: Any, at_least: int) -> int:
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not at_least <= float(value) < 2**62 or value != math.floor(value):
         raise ValueError(f"{name} must be a whole number from {at_least} to 2**62, not {value!r}")
-    return math.floor(value)
+    return operator.index(math.floor(value))
 
 
 def indices(name: str, value: Any, limit: int) -> Array:
@@ -77,7 +78,7 @@ def indices(name: str, value: Any, limit: int) -> Array:
     if array.min() < 0 or array.max() >= limit:
         worst = array.min() if array.min() < 0 else array.max()
         raise ValueError(f"{name} holds {worst}, which is outside 0 to {limit - 1}")
-    return np.require(array, np.int64, "CAE")
+    return np.require(array, np.int64, ["C", "A", "E"])
 
 
 def precision(value: DTypeLike) -> np.dtype[Any]:

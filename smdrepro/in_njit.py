@@ -25,7 +25,7 @@ _BAD_VALUE = (
 _BAD_SHAPE = "the arrays must have the same shape, and must not be empty"
 
 
-def _class_of(psi: Any) -> type[Potential]:
+def _class_of(psi: Any) -> Any:
     kind = getattr(psi, "instance_class", object)
     if not issubclass(kind, Potential):
         raise TypingError(f"psi must be a potential such as smd.QNorm(3), not {psi}")

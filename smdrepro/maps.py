@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from smdrepro import checks
-from smdrepro.checks import FLOAT64, Array
+from smdrepro.checks import Array
 from smdrepro.kernels import pointwise
 from smdrepro.kernels.constraints import Box, Constraint, VectorBox
 from smdrepro.kernels.jit import Kernel
@@ -57,7 +57,7 @@ def potential_value(psi: Potential, w: ArrayLike) -> Any:
     """
     psi, w = checks.potential(psi), checks.floats("w", w)
     values = np.empty(w.shape[:-1])
-    if not _value(FLOAT64, psi, w.ravel(), values.ravel(), _size(w)):
+    if not _value(psi, w.ravel(), values.ravel(), _size(w)):
         checks.require_in_domain("w", w, psi)
         raise _overflow("the value at w", psi)
     return values[()]
@@ -71,7 +71,7 @@ def mirror_map(psi: Potential, w: ArrayLike) -> Array:
     """
     psi, w = checks.potential(psi), checks.floats("w", w)
     z = np.empty(w.shape)
-    if not _mirror(FLOAT64, psi, w.ravel(), z.ravel(), _row_length(psi, w)):
+    if not _mirror(psi, w.ravel(), z.ravel(), _row_length(psi, w)):
         checks.require_in_domain("w", w, psi)
         if not np.all(np.isfinite(z) | (w == psi.lowest)):
             raise _overflow("the mirror map of w", psi)
@@ -82,7 +82,7 @@ def inverse_mirror_map(psi: Potential, z: ArrayLike) -> Array:
     """The point w with ∇ψ(w) = z."""
     psi, z = checks.potential(psi), checks.floats("z", z)
     w = np.empty(z.shape)
-    if not _primal(FLOAT64, psi, z.ravel(), w.ravel(), _row_length(psi, z)):
+    if not _primal(psi, z.ravel(), w.ravel(), _row_length(psi, z)):
         checks.require_finite("z", np.where((z == -math.inf) & (w == psi.lowest), 0.0, z))
         if not np.isfinite(w).all():
             raise _overflow("the inverse mirror map of z", psi)
@@ -100,7 +100,7 @@ def bregman(psi: Potential, w: ArrayLike, v: ArrayLike) -> Any:
     psi = checks.potential(psi)
     w, v = _matched("w and v", checks.floats("w", w), checks.floats("v", v))
     values = np.empty(w.shape[:-1])
-    if not _divergence(FLOAT64, psi, psi.lowest, w.ravel(), v.ravel(), values.ravel(), _size(w)):
+    if not _divergence(psi, psi.lowest, w.ravel(), v.ravel(), values.ravel(), _size(w)):
         checks.require_in_domain("w", w, psi)
         checks.require_in_domain("v", v, psi)
         unreachable = np.atleast_1d((v == psi.lowest) & (w != v)).any(axis=-1)
@@ -124,7 +124,7 @@ def mirror_step(
     size = _size(w)
     region = checks.constraint(constraint, psi, size)
     new, room = np.empty(w.shape), np.empty(size)
-    if not _step(FLOAT64, psi, region, w.ravel(), grad.ravel(), step, room, new.ravel(), size):
+    if not _step(psi, region, w.ravel(), grad.ravel(), step, room, new.ravel(), size):
         checks.require_in_domain("w", w, psi)
         checks.require_finite("grad", grad)
         if np.all(np.atleast_1d(w == psi.lowest), axis=-1).any():
@@ -156,10 +156,10 @@ def dual_region(psi: Potential, region: Constraint) -> Constraint:
         return region
     bounds = np.array([region.lower, region.upper])
     duals = np.empty(bounds.shape)
-    _mirror(FLOAT64, psi, bounds.ravel(), duals.ravel(), bounds.size)
+    _mirror(psi, bounds.ravel(), duals.ravel(), bounds.size)
     duals[0] = np.where(bounds[0] <= psi.lowest, -math.inf, duals[0])
     duals[1] = np.where(bounds[1] >= psi.highest, math.inf, duals[1])
-    return VectorBox._make(*duals) if isinstance(region, VectorBox) else Box._make(*duals.tolist())
+    return VectorBox._make(*duals) if isinstance(region, VectorBox) else Box._make(*map(float, duals))
 
 
 def clip_to_box(w: Array, region: Constraint) -> Array:

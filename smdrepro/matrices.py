@@ -40,7 +40,7 @@ def _sparse(name: str, X: Any, dtype: np.dtype[Any]) -> SparseMatrix:
         rows = rows.copy()
         rows.sum_duplicates()
     values = _values(name, rows.data, dtype) if rows.nnz else np.zeros(1, dtype)
-    columns, starts = np.require(rows.indices, np.int32, "CA"), rows.indptr.astype(np.int64)
+    columns, starts = np.require(rows.indices, np.int32, ["C", "A"]), rows.indptr.astype(np.int64)
     return SparseMatrix(values, columns, starts, X.shape[0])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from smdrepro import checks
-from smdrepro.checks import FLOAT64, Array
+from smdrepro.checks import Array
 from smdrepro.errors import DivergenceError, NoBoundError
 from smdrepro.kernels import pointwise
 from smdrepro.kernels.constraints import Constraint
@@ -68,9 +68,7 @@ class Learner:
             raise ValueError(f"grad must have the shape of w, {self._shape}, not {grad.shape}")
         eta = self._step * multiplier(self._schedule, self.n_steps + 1)
         dual, w = self._next_dual, self._next_w
-        if not dual_step(
-            FLOAT64, self._psi, self._dual_region, self._dual, grad.ravel(), eta, dual, w
-        ):
+        if not dual_step(self._psi, self._dual_region, self._dual, grad.ravel(), eta, dual, w):
             checks.require_finite("grad", grad)
             raise DivergenceError(self.n_steps + 1)
         self._dual, self._next_dual, self._w, self._next_w = dual, self._dual, w, self._w

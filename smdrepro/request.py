@@ -179,8 +179,9 @@ class Request:
         if self.resume is None:
             return order, 0, 0
         _, n_steps, n_passes, position, period, keys = self.resume.bookmark
-        if sampling.is_random(order) and self.rng is None and np.size(keys) == n_runs:
-            order = order if keys is None else order._replace(table=keys)
+        reusable = keys is not None and len(keys) == n_runs
+        if reusable and sampling.is_random(order) and self.rng is None:
+            order = order._replace(table=keys)
         if position and period != order.period:  # Other data: start a fresh pass.
             n_passes, position = n_passes + 1, 0
         return order, n_steps, n_passes * order.period + position

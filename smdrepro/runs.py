@@ -1,7 +1,7 @@
 """Stochastic mirror descent on the model f(x, w) = g(xᵀw): one run, or many at once."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from smdrepro import sampling
 from smdrepro.engine.on_cpu import run_on_cpu
 from smdrepro.engine.on_cuda import run_on_cuda
-from smdrepro.engine.plan import Plan, per_run
+from smdrepro.engine.plan import Engine, Plan, per_run
 from smdrepro.errors import DivergenceError, DivergenceWarning
 from smdrepro.kernels.constraints import Constraint, Unconstrained
 from smdrepro.kernels.job import CONVERGED, DIVERGED, RUNNING, UNWANTED
@@ -26,8 +26,6 @@ from smdrepro.recording import history_of
 from smdrepro.request import Request
 from smdrepro.results import BatchResult, Bookmark, Result
 from smdrepro.schedules import PowerDecay
-
-Engine = Callable[[Plan, Callable[[int], object]], None]
 
 
 def run(

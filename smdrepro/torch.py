@@ -100,7 +100,7 @@ class MirrorDescent(torch.optim.Optimizer):
 
         def update_share(start: int) -> Iterator[None]:
             pieces = [array[start : start + share] for array in arrays]
-            if not _step(w.dtype, psi, _EVERYWHERE, *pieces, lr, block):
+            if not _step(psi, _EVERYWHERE, *pieces, lr, block):
                 raise DivergenceError(state["step"], "lower lr, and check the gradients for NaN")
             yield
 

@@ -106,7 +106,7 @@ def test_import_is_light_and_changes_no_numba_setting():
         settings = dict(vars(numba.config))
         import smdrepro
         heavy = "matplotlib papermill sklearn torch pandas numba.cuda scipy.sparse scipy.optimize"
-        print([name for name in heavy.split() if name in sys.modules], settings == vars(numba.config))
+        print(sorted(set(heavy.split()) & set(sys.modules)), settings == vars(numba.config))
     """
     assert python(script) == "[] True\n"
 

@@ -33,7 +33,6 @@ def choose_layout(plan: Plan) -> Layout:
 
 
 def run_on_cpu(plan: Plan, report: Callable[[int], object]) -> None:
-    """`report` hears how many more steps, summed over runs, have been taken."""
     layout, work = choose_layout(plan), plan.work_per_step
     team = layout.runs_per_team
     length = int(min(max(_WORK_PER_CALL / (team * work), 4), _LONGEST_SPAN))

@@ -11,12 +11,17 @@ import numba
 import numpy as np
 
 from smdrepro.checks import Array
-from smdrepro.engine.plan import Plan
+from smdrepro.engine.plan import Plan, arrays_in, map_leaves
 from smdrepro.engine.threads import share_out
 from smdrepro.errors import DeviceError
-from smdrepro.kernels.jit import compile_with_cache, is_cacheable, named_for_cache, signature_of
+from smdrepro.kernels.jit import (
+    compile_with_cache,
+    is_cacheable,
+    named_for_cache,
+    signature_of,
+    variant_of,
+)
 from smdrepro.kernels.job import Job, Span
-from smdrepro.kernels.parts import Part
 from smdrepro.kernels.rows import SparseMatrix
 
 _WORK_PER_LAUNCH = 2**35  # Coordinates visited: well under a second.
@@ -52,26 +57,8 @@ def _backend() -> Any:
     return backend
 
 
-def _map_arrays(convert: Callable[[Array], Any], value: Any) -> Any:
-    """`value`, a nest of named tuples, with each array converted."""
-    if isinstance(value, np.ndarray):
-        return convert(value)
-    if not isinstance(value, tuple):
-        return value
-    fields = [_map_arrays(convert, field) for field in value]
-    return value._make(*fields) if isinstance(value, Part) else type(value)(*fields)
-
-
-def _place(array: Array) -> tuple[Any, ...]:
-    """Equal for views of the same memory, as the Euclidean w and its dual are."""
-    return array.ctypes.data, array.shape, array.dtype
-
-
 def _bytes_of(plan: Plan) -> int:
-    sizes: dict[Any, int] = {}
-    for part in (plan.job, plan.start):
-        _map_arrays(lambda array: sizes.setdefault(_place(array), array.nbytes), part)
-    return sum(sizes.values())
+    return sum(array.nbytes for array in arrays_in(plan).values())
 
 
 def _free_bytes(layout: Any, job: Job) -> float:
@@ -98,7 +85,7 @@ def _runs_that_fit(plan: Plan, free: float) -> int:
 
 
 def _kernel(layout: Any, job: Job, span: Span) -> Any:
-    backend, key = _backend(), (layout, job.variant)
+    backend, key = _backend(), (layout, variant_of(job))
     if key not in _compiled:
         source = backend.kernel_source(layout, job)
         if backend.SIMULATED:
@@ -125,18 +112,15 @@ def _touch(arrays: list[Array]) -> None:
 
 def _run_part(plan: Plan, layout: Any, report: Callable[[int], object]) -> None:
     cuda, job = _backend().cuda, plan.job
-    blank = [job.state.dual, job.state.primal]
-    blank += [] if job.log is None else [job.log.paths, job.log.curves]
-    blank_by_place = {_place(array): array for array in blank}
-    on_device: dict[Any, Any] = {}
+    blanks = {id(array): array for array in plan.blanks}
+    on_device: dict[int, Any] = {}
 
-    def send(array: Array) -> Any:
-        place = _place(array)
-        if place not in on_device:
-            on_device[place] = cuda.to_device(array, copy=place not in blank_by_place)
-        return on_device[place]
+    def send(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray) and id(leaf) not in on_device:
+            on_device[id(leaf)] = cuda.to_device(leaf, copy=id(leaf) not in blanks)
+        return on_device.get(id(leaf), leaf)
 
-    device_job = _map_arrays(send, job)
+    device_job = map_leaves(send, job)
     work = max(plan.n_runs, _FEWEST_BUSY_RUNS) * plan.work_per_step
     length = int(min(max(_WORK_PER_LAUNCH / work, 4), _LONGEST_SPAN))
     threads = layout.threads_per_block
@@ -145,21 +129,20 @@ def _run_part(plan: Plan, layout: Any, report: Callable[[int], object]) -> None:
         kernel = _kernel(layout, job, span)
         factors = cuda.to_device(span.multipliers)
         kernel[blocks, threads](
-            device_job, span._replace(multipliers=factors, source=_map_arrays(send, span.source))
+            device_job, span._replace(multipliers=factors, source=map_leaves(send, span.source))
         )
         if span.start == 0:
-            _touch(list(blank_by_place.values()))
+            _touch(list(blanks.values()))
         cuda.synchronize()
         report(plan.n_runs * (span.stop - span.start))
         if span.stop < plan.n_steps and not device_job.state.step.copy_to_host().any():
             report(plan.n_runs * (plan.n_steps - span.stop))
             break
-    for place, array in {_place(array): array for array in plan.outputs if array.size}.items():
+    for place, array in {id(array): array for array in plan.outputs if array.size}.items():
         on_device[place].copy_to_host(array)
 
 
 def run_on_cuda(plan: Plan, report: Callable[[int], object]) -> None:
-    """`report` hears how many more steps, summed over runs, have been taken."""
     backend = _backend()
     if isinstance(plan.job.data.matrix, SparseMatrix):
         raise ValueError("X must be dense for device='cuda': pass X.toarray(), or use the CPU")

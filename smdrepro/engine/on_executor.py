@@ -4,19 +4,16 @@ import itertools
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from smdrepro.checks import Array
 from smdrepro.engine.on_cpu import choose_layout
-from smdrepro.engine.plan import Plan
+from smdrepro.engine.plan import Engine, Plan, arrays_in, map_leaves
 from smdrepro.engine.remote import spread
-from smdrepro.kernels.parts import Part
-
-Engine: TypeAlias = Callable[[Plan, Callable[[int], object]], None]
 
 _MOST_TASKS = 64
 _LEAST_WORK_PER_TASK = 2**20  # In coordinates visited.
@@ -38,21 +35,6 @@ class _Blank:
     dtype: np.dtype[Any]
 
 
-def _map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
-    if isinstance(tree, Plan):
-        parts = {field.name: getattr(tree, field.name) for field in fields(tree)}
-        return replace(tree, **{name: _map_leaves(change, part) for name, part in parts.items()})
-    if isinstance(tree, tuple) and not isinstance(tree, Part):
-        return type(tree)(*(_map_leaves(change, branch) for branch in tree))
-    return change(tree)
-
-
-def _arrays_in(plan: Plan) -> dict[int, Array]:
-    leaves: list[Any] = []
-    _map_leaves(leaves.append, plan)
-    return {id(leaf): leaf for leaf in leaves if isinstance(leaf, np.ndarray)}
-
-
 def _blocks(plan: Plan) -> list[slice]:
     """Each block is large enough to get the whole plan's layout, and so the same rounding."""
     team = choose_layout(plan).runs_per_team
@@ -64,11 +46,9 @@ def _blocks(plan: Plan) -> list[slice]:
 
 
 def _for_travel(block: Plan, shared: list[Array]) -> Plan:
-    state, log = block.job.state, block.job.log
-    blanks = [state.dual, state.primal, *(() if log is None else (log.paths, log.curves))]
     stand_ins: dict[int, Any] = {id(array): _Shared(i) for i, array in enumerate(shared)}
-    stand_ins |= {id(a): _Blank(i, a.shape, a.dtype) for i, a in enumerate(blanks)}
-    return _map_leaves(lambda leaf: stand_ins.get(id(leaf), leaf), block)
+    stand_ins |= {id(a): _Blank(i, a.shape, a.dtype) for i, a in enumerate(block.blanks)}
+    return map_leaves(lambda leaf: stand_ins.get(id(leaf), leaf), block)
 
 
 def _run_block(engine: Engine, block: Plan, shared: list[Array]) -> list[Array]:
@@ -82,28 +62,19 @@ def _run_block(engine: Engine, block: Plan, shared: list[Array]) -> list[Array]:
         # The engine writes to its state, and a task that is tried again must start afresh.
         return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
 
-    plan = _map_leaves(restore, block)
+    plan = map_leaves(restore, block)
     engine(plan, lambda n_steps: None)
     return plan.outputs
-
-
-def _subset(plan: Plan, runs: slice) -> Plan:
-    """`Plan.subset`, in which a primal variable that is the dual stays the very same array."""
-    block = plan.subset(runs)
-    if plan.job.state.primal is not plan.job.state.dual:
-        return block
-    state = block.job.state._replace(primal=block.job.state.dual)
-    return replace(block, job=block.job._replace(state=state))
 
 
 def through(executor: Executor, engine: Engine) -> Engine:
     """An engine that has the workers of `executor` run `engine`."""
 
     def run_on_executor(plan: Plan, report: Callable[[int], object]) -> None:
-        blocks = [_subset(plan, runs) for runs in _blocks(plan)]
+        blocks = [plan.subset(runs) for runs in _blocks(plan)]
         # A subset makes new views of what differs between runs, and keeps the rest as it is.
-        kept = _arrays_in(blocks[0])
-        shared = [array for key, array in _arrays_in(plan).items() if key in kept]
+        kept = arrays_in(blocks[0])
+        shared = [array for key, array in arrays_in(plan).items() if key in kept]
         calls = [partial(_run_block, engine, _for_travel(block, shared)) for block in blocks]
         with closing(spread(executor, calls, shared)) as results:
             for index, outputs in results:

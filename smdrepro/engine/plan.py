@@ -1,13 +1,14 @@
 """A batch of runs that has been checked and is ready for a device."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from smdrepro.checks import Array
 from smdrepro.kernels.job import UNWANTED, Data, Job, PerRun, Span, State
+from smdrepro.kernels.parts import Part
 from smdrepro.kernels.rows import SparseMatrix
 from smdrepro.kernels.steps import is_coordinatewise
 from smdrepro.schedules import Schedule, multipliers
@@ -43,9 +44,15 @@ class Plan:
         return self.job.state.dual.shape[1]
 
     @property
+    def blanks(self) -> list[Array]:
+        """The outputs that hold nothing yet. The Euclidean w is the very same array as its dual."""
+        state, log = self.job.state, self.job.log
+        return [state.dual, state.primal, *(() if log is None else (log.paths, log.curves))]
+
+    @property
     def outputs(self) -> list[Array]:
-        log = self.job.log
-        return [*self.job.state, *(() if log is None else (log.paths, log.curves))]
+        state = self.job.state
+        return [*self.blanks, state.step, state.intercept, state.ending]
 
     @property
     def work_per_step(self) -> float:
@@ -74,6 +81,8 @@ class Plan:
             comparison = comparison._replace(comparator=_rows(comparison.comparator, runs))
         data = Data(_rows(matrix, runs), _rows(targets, runs), _rows(order, runs, "table"))
         state = State(*(array[runs] for array in job.state))
+        if job.state.primal is job.state.dual:
+            state = state._replace(primal=state.dual)
         job = Job(job.algorithm, data, state, log, _rows(job.reference, runs), comparison)
         return replace(self, job=job, start=_rows(self.start, runs))
 
@@ -87,3 +96,25 @@ class Plan:
             factors = multipliers(self.schedule, self.steps_before + start, stop - start)
             yield Span(start, stop, epoch, position, record, factors, source)
             source = per_run(job.state.dual)
+
+
+# Carries out a plan, and reports how many more steps, summed over runs, have been taken.
+Engine: TypeAlias = Callable[[Plan, Callable[[int], object]], None]
+
+
+def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
+    """A plan, or a nest of named tuples from one, with `change` applied to every other value."""
+    if isinstance(tree, Plan):
+        parts = {field.name: getattr(tree, field.name) for field in fields(tree)}
+        return replace(tree, **{name: map_leaves(change, part) for name, part in parts.items()})
+    if isinstance(tree, tuple):
+        rebuild = tree._make if isinstance(tree, Part) else type(tree)
+        return rebuild(*(map_leaves(change, branch) for branch in tree))
+    return change(tree)
+
+
+def arrays_in(plan: Plan) -> dict[int, Array]:
+    """By their ids, so each only once."""
+    leaves: list[Any] = []
+    map_leaves(leaves.append, plan)
+    return {id(leaf): leaf for leaf in leaves if isinstance(leaf, np.ndarray)}

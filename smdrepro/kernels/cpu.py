@@ -58,4 +58,4 @@ class Layout(NamedTuple):
             kernel, n_chunks = _one_by_one(self.width), -(-size // self.width)
         scratch = np.empty((N_TALLIES + N_VECTORS * n_chunks) * self.width + _CACHE_LINE, dtype)
         aligned = scratch[-scratch.ctypes.data % _CACHE_LINE // dtype.itemsize :]
-        kernel(dtype, job, span, first, last, aligned)
+        kernel(job, span, first, last, aligned)

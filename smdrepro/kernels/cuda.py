@@ -26,7 +26,7 @@ from smdrepro.kernels.pack import (
     zeros,
 )
 from smdrepro.kernels.records import N_TALLIES, PRIMAL, REFERENCE
-from smdrepro.kernels.teams import Team, View, load, view_of
+from smdrepro.kernels.teams import Held, Team, View, load, view_of
 
 SIMULATED = bool(numba.config.ENABLE_CUDASIM)
 # The simulator has no shuffles, so there every reduction goes through shared memory.
@@ -49,15 +49,6 @@ class Strided(NamedTuple):
     def store(self, team: Team, chunk: int, x: Pack) -> None:
         start = chunk * width_of(team.zero) * team.group + team.member
         store_strided(at(self.pointer, start), x, team.group, team.size - start)
-
-
-class Held(NamedTuple):
-    """A row that was read once and stays in registers."""
-
-    pack: Pack
-
-    def load(self, team: Team, chunk: int) -> Pack:
-        return self.pack
 
 
 @formula

@@ -3,12 +3,13 @@
 import contextlib
 import functools
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba import types
 from numba.extending import overload
 
@@ -99,24 +100,28 @@ def compile_with_cache(dispatcher: Any, signature: Any, cacheable: bool) -> Any:
     return dispatcher.compile(signature)
 
 
-def variant_of(value: Any) -> Hashable:
-    """What decides a value's compiled type: its class, unless it says more."""
-    return getattr(value, "variant", None) or type(value)
+def variant_of(value: Any) -> Any:
+    """A quick stand-in for a value's Numba type."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim
+    if isinstance(value, tuple):
+        return getattr(value, "variant", None) or (type(value), *map(variant_of, value))
+    return type(value)
 
 
 class Kernel:
-    """A CPU entry point, compiled once for each variant and each choice of argument classes.
+    """A CPU entry point, compiled once for each variant of its arguments.
 
-    Calls skip Numba's type dispatch, which costs more than a small kernel. In return the caller
-    passes C-contiguous arrays, and a `variant` that settles whatever the classes leave open.
+    Calls skip Numba's type dispatch, which costs more than a small kernel. In return, arrays must
+    be C-contiguous and aligned.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
-    def __call__(self, variant: Hashable, *arguments: Any) -> Any:
-        key = (variant, *map(variant_of, arguments))
+    def __call__(self, *arguments: Any) -> Any:
+        key = tuple(map(variant_of, arguments))
         entry = self._entries.get(key)
         if entry is None:
             entry = self._entries[key] = self._compile(arguments)

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from smdrepro.kernels.jit import variant_of
 from smdrepro.kernels.orders import Order
 from smdrepro.kernels.steps import Algorithm
 
@@ -69,13 +68,6 @@ class Job(NamedTuple):
     log: Log | None
     reference: PerRun | None
     comparison: Comparison | None
-
-    @property
-    def variant(self) -> tuple[Any, ...]:
-        """What decides the job's compiled type."""
-        norm = self.comparison and self.comparison.dual_norm
-        parts = (*self.algorithm, *self, self.data.matrix, norm)
-        return (self.state.dual.dtype, self.data.matrix.values.dtype, *map(variant_of, parts))
 
 
 class Span(NamedTuple):

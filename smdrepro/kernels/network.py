@@ -15,7 +15,7 @@ from smdrepro.kernels.memory import Pointer, at, load_pack, store_pack
 from smdrepro.kernels.pack import Pack, first_lane, lane_sum, maximum, select, zeros
 from smdrepro.kernels.pointwise import step_dual
 from smdrepro.kernels.potentials import Potential
-from smdrepro.kernels.teams import Scratch, Team, across_coordinates
+from smdrepro.kernels.teams import Held, Scratch, across_coordinates
 
 # Eight AVX2 accumulators hide the latency of a multiply-add, and a block still fits the L2 cache.
 LANES = 64
@@ -45,15 +45,6 @@ class Workspace(NamedTuple):
     sources: Any  # (row, slot), with a slot for each sample of a batch and one for the mean.
     factors: Any  # (row, slot)
     counts: Any  # (row,)
-
-
-class Held(NamedTuple):
-    """The view of a vector that is one pack, still in registers."""
-
-    pack: Pack
-
-    def load(self, team: Team, chunk: int) -> Pack:
-        return self.pack
 
 
 @formula

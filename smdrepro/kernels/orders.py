@@ -39,7 +39,7 @@ def _high_half(x: Pack) -> Pack:
 
 
 @formula
-def pass_key(order: Order, run: Pack, epoch: int) -> Pack:
+def pass_key(order: Order, run: Pack, epoch: Any) -> Pack:
     return _mix(gather(order.table, run * order.run_stride) + like(run, epoch) * _GOLDEN)
 
 
@@ -54,7 +54,7 @@ def _rotate(x: Pack, by: Pack, key: Pack, size: int) -> Pack:
 
 
 @formula
-def _shuffled(order: Order, key: Pack, position: int) -> Pack:
+def _shuffled(order: Order, key: Pack, position: Any) -> Pack:
     """A Feistel permutation of the grid, applied again while it lands past the last row."""
     line, column = like(key, position // order.width), like(key, position % order.width)
     index = like(key, order.period)
@@ -72,7 +72,7 @@ def _shuffled(order: Order, key: Pack, position: int) -> Pack:
 
 
 @formula
-def row_index(order: Order, run: Pack, key: Pack, position: int) -> Pack:
+def row_index(order: Order, run: Pack, key: Pack, position: Any) -> Pack:
     if order.kind == CYCLIC:
         return like(run, position)
     if order.kind == GIVEN:

@@ -35,16 +35,24 @@ class Part(tuple[Any, ...]):
     def _asdict(self) -> dict[str, Any]:
         return dict(zip(self._fields, self, strict=True))
 
-    def __getnewargs__(self) -> tuple[Any, ...]:
+    @property
+    def variant(self) -> Any:
+        """What decides the part's compiled type."""
+        return type(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._make, tuple(self)
+
+    def _parameters(self) -> tuple[Any, ...]:
         return self[: type(self).__new__.__code__.co_argcount - 1]
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, self.__getnewargs__()))})"
+        return f"{type(self).__name__}({', '.join(map(repr, self._parameters()))})"
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Part) or type(other) is not type(self):
             return False
-        return all(map(np.array_equal, self.__getnewargs__(), other))
+        return all(map(np.array_equal, self._parameters(), other))
 
     def __ne__(self, other: object) -> bool:
         return not self == other
@@ -64,7 +72,8 @@ def parameter(
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, float | numbers.Real):
         raise TypeError(f"{name} must be a real number, not {value!r}")
-    if not (math.isfinite(value) and value > above and value >= at_least):
+    number = float(value)
+    if not (math.isfinite(number) and number > above and number >= at_least):
         limit = f"greater than {above:g}" if above > at_least else f"at least {at_least:g}"
         raise ValueError(f"{name} must be finite and {limit}, not {value!r}")
-    return float(value)
+    return number

@@ -99,6 +99,15 @@ class Broadcast(NamedTuple):
         return like(team.zero, self.pointer[chunk])
 
 
+class Held(NamedTuple):
+    """The view of a vector that is one pack, still in registers."""
+
+    pack: Pack
+
+    def load(self, team: Team, chunk: int) -> Pack:
+        return self.pack
+
+
 @formula
 def copy(team: Team, source: View, target: View) -> None:
     for chunk in range(team.n_chunks):
@@ -157,7 +166,8 @@ class AcrossRuns(NamedTuple):
     def sum(self, x: Pack) -> Pack:
         return x
 
-    max = sum
+    def max(self, x: Pack) -> Pack:
+        return x
 
     def inside(self, chunk: int) -> Pack:
         return self.zero == 0

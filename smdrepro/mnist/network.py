@@ -138,5 +138,5 @@ class Network:
         scores = np.empty((len(order), self._data.n_classes), np.float32)
         rule = Rule(self._psi, float(step))
         state = self._dual, self._weights
-        _sweep(type(self._psi), rule, *state, samples, order, scores, self._work)
+        _sweep(rule, *state, samples, order, scores, self._work)
         return scores

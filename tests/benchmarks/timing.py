@@ -67,7 +67,8 @@ def race(group, case, ours, peers, tolerance=1e-8, budget=0.5):
 def summarise(outcomes):
     for group in dict.fromkeys(outcome.group for outcome in outcomes):
         ratios = [outcome.ratio for outcome in outcomes if outcome.group == group]
+        mean = statistics.geometric_mean(ratios)
         print(
-            f"{group}: {len(ratios)} cases, geometric mean {statistics.geometric_mean(ratios):.1f}×,"
+            f"{group}: {len(ratios)} cases, geometric mean {mean:.1f}×,"
             f" worst {min(ratios):.1f}×, {sum(r < 2 for r in ratios)} under 2×"
         )
