@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
@@ -33,6 +33,21 @@ _PILOT_STEPS = 1000
 _SHORTEST_ROUND = 4000  # Steps between looks at the loss.
 _N_REDUCTIONS = 4
 _MOST_TRIES = 60
+
+
+class _Opening(NamedTuple):
+    """The first samples of a stream, kept until there are enough to choose a step on."""
+
+    X: Any
+    targets: Array
+    n_tried: int  # How many of them chose the current step.
+
+    def extended(self, X: Any, targets: Array) -> "_Opening":
+        if scipy.sparse.issparse(self.X) or scipy.sparse.issparse(X):
+            X = scipy.sparse.vstack([scipy.sparse.csr_array(part) for part in (self.X, X)], "csr")
+        else:
+            X = np.vstack([self.X, X])
+        return _Opening(X, np.concatenate([self.targets, targets], axis=-1), self.n_tried)
 
 
 class _MirrorDescent(BaseEstimator):
@@ -98,12 +113,13 @@ class _MirrorDescent(BaseEstimator):
         mean = result.history.online_loss.mean() / n_steps
         return result, math.inf if math.isnan(mean) else mean
 
-    def _begin(self, X: Any, targets: Array) -> Any:
+    def _begin(self, X: Any, targets: Array, n_pilot_steps: int = _PILOT_STEPS) -> Any:
         """Forget any earlier fit, and return X as training sees it."""
         self._state: BatchResult | None = None
+        self._opening: _Opening | None = None
         self._seed = check_random_state(self.random_state).randint(2**31 - 1)
         self._intercept_rate, self._centre = float(bool(self.fit_intercept)), None
-        self.step_, self.n_iter_ = self.step, 0
+        self.step_, self.n_iter_ = self._given_step(), 0
         if self.step == "auto":
             # Centring only moves the intercept, and converges far sooner.
             if self.fit_intercept and not scipy.sparse.issparse(X) and X.shape[0] > 1:
@@ -115,11 +131,18 @@ class _MirrorDescent(BaseEstimator):
                 self._intercept_rate = (
                     bool(self.fit_intercept) / np.clip(X.shape[1], 10, 100) / step
                 )
-                return self._scored(X, targets, step, _PILOT_STEPS)[1]
+                return self._scored(X, targets, step, n_pilot_steps)[1]
 
             self.step_ = _search(pilot, 1 / (float(row_norms(X, squared=True).mean()) or 1.0))
             pilot(self.step_)
         return X
+
+    def _given_step(self) -> float | str:
+        if not isinstance(self.step, str):
+            return parameter("step", self.step, above=0)
+        if self.step not in ("auto", "exact"):
+            raise ValueError(f"step must be a number, 'auto' or 'exact', not {self.step!r}")
+        return self.step
 
     def _centred(self, X: Any) -> Any:
         return X if self._centre is None else np.asarray(X - self._centre)
@@ -165,12 +188,28 @@ class _MirrorDescent(BaseEstimator):
             warnings.warn(f"{message}: raise it, or scale the features", ConvergenceWarning, 3)
         return self._publish()
 
+    def _begin_stream(self, X: Any, targets: Array) -> Any:
+        n_samples = X.shape[0]
+        # A pilot that met a sample twice would favour steps large enough to memorise it.
+        centred = self._begin(X, targets, min(n_samples, _PILOT_STEPS))
+        if self.step == "auto" and n_samples < _PILOT_STEPS:
+            self._opening = _Opening(X.copy(), targets.copy(), n_samples)
+        return centred
+
     def _partial_fit(self, X: Any, targets: Array, first: bool) -> Self:
-        X = self._begin(X, targets) if first else self._centred(X)
+        n_calls, afresh = 0 if first else self.n_iter_, first
+        if not first and self._opening is not None:
+            self._opening = opening = self._opening.extended(X, targets)
+            if afresh := opening.X.shape[0] >= min(2 * opening.n_tried, _PILOT_STEPS):
+                X, targets = opening.X, opening.targets
+        X = self._begin_stream(X, targets) if afresh else self._centred(X)
+        self.n_iter_ = n_calls
         seen = 0 if self._state is None else self._state.bookmark.n_steps
         if self.step == "auto":  # With no loss to watch, decay like 1 / √t.
             ratio = (_PILOT_STEPS + seen) / (_PILOT_STEPS + seen + X.shape[0])
             self.step_ = float(self.step_) * math.sqrt(ratio)
+        else:  # `set_params` may have changed it since the last call.
+            self.step_ = self._given_step()
         self._advance(X, targets, 1, None)
         return self._publish()
 

@@ -68,6 +68,28 @@ def test_the_automatic_step_learns_a_stream():
     assert model.score(X, y) > LinearRegression().fit(X, y).score(X, y) - 0.002
 
 
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("size", [1, 10])
+def test_a_small_first_chunk_does_not_fix_the_step(form, size):
+    X, y = datasets.load_diabetes(return_X_y=True)
+    model, rows = SMDRegressor(random_state=0), np.arange(1200) % len(y)
+    for chunk in rows.reshape(-1, size):
+        model.partial_fit(form(X[chunk]), y[chunk])
+    assert model.score(X, y) > LinearRegression().fit(X, y).score(X, y) - 0.08
+    assert model.n_iter_ == 1200 // size
+
+
+def test_partial_fit_follows_a_changed_step():
+    model = SMDRegressor(step=0.5, fit_intercept=False).partial_fit([[1.0]], [1.0])
+    assert model.set_params(step=0.25).partial_fit([[1.0]], [1.0]).coef_ == [0.625]
+
+
+@pytest.mark.parametrize("step", [[0.1, 0.01], "optimal", 0])
+def test_a_bad_step_is_refused(step):
+    with pytest.raises((TypeError, ValueError), match="step must be"):
+        SMDRegressor(step=step).fit(*problem(6, 2))
+
+
 def test_a_grid_search_prefers_the_sparse_potential_for_a_sparse_truth():
     X, y = datasets.make_regression(60, 150, n_informative=3, random_state=0)
     pipeline = make_pipeline(StandardScaler(), SMDRegressor(random_state=0))
