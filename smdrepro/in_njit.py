@@ -8,13 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba import types
 from numba.core.errors import TypingError
 from numba.extending import overload, register_jitable
 
 from smdrepro import maps
 from smdrepro.checks import Array
 from smdrepro.kernels import pointwise
-from smdrepro.kernels.constraints import Unconstrained, VectorBox
+from smdrepro.kernels.constraints import Constraint, Unconstrained, VectorBox
 from smdrepro.kernels.potentials import Potential
 from smdrepro.kernels.projections import projection_for
 
@@ -92,7 +93,10 @@ def _bregman(psi: Any, w: Any, v: Any) -> Callable[..., Any]:
 
 @overload(maps.mirror_step, jit_options=_OPTIONS, strict=False)
 def _mirror_step(psi: Any, w: Any, grad: Any, step: Any, constraint: Any = None) -> Any:
-    kind = getattr(constraint, "instance_class", Unconstrained)
+    absent = constraint is None or isinstance(constraint, types.NoneType | types.Omitted)
+    kind: Any = Unconstrained if absent else getattr(constraint, "instance_class", object)
+    if not issubclass(kind, Constraint):
+        raise TypingError(f"constraint must be a set such as smd.Box(0, 1), not {constraint}")
     if projection_for(_class_of(psi), kind) is None:
         raise TypingError(f"constraint {kind.__name__} has no Bregman projection for {psi}")
     everywhere = Unconstrained()

@@ -58,6 +58,7 @@ def compiled_helper(x):
     "function",
     [
         compiled_helper,
+        lambda x: math.log(abs(x), 3) + math.log(5, 2 + x * x),
         lambda x: x**3 - x**-2 + abs(x) ** 1.7 + 2**x + math.pow(abs(x), x),
         lambda x: np.where((x > -1) & (x < 1), np.square(x), np.sign(x) * np.cbrt(x)),
         lambda x: (x > 0) * math.cosh(x) + np.clip(x, -1, 0.5) + np.logaddexp(x, 1) + math.erf(x),
@@ -112,6 +113,13 @@ def test_the_checker_names_the_faulty_function(functions, error, message):
 def test_the_checker_finds_a_slope_of_the_wrong_sign():
     with pytest.raises(ValueError, match="slope is not the derivative"):
         smd.custom_loss(lambda f, y: (y - f) ** 2 / 2, lambda f, y: y - f)
+
+
+def test_a_loss_that_is_nowhere_finite_does_not_pass_unchecked():
+    functions = (lambda f, y: f * math.log(y - 2)), (lambda f, y: math.log(y - 2))
+    with pytest.raises(ValueError, match="not finite at any prediction"):
+        smd.custom_loss(*functions)
+    assert smd.custom_loss(*functions, targets=[3, 4]).value(np.ones(1), np.full(1, 3.0)) == 0
 
 
 def test_an_endless_loop_is_refused():
@@ -169,3 +177,6 @@ def test_constraints_and_batches_inside_njit():
     assert_allclose(step(smd.Euclidean(), w, smd.Simplex()) * 30, [[7, 10, 13], [30, 0, 0]])
     with pytest.raises(ValueError, match="each coordinate"):
         step(smd.Euclidean(), w, smd.Box([0, 0], 1))
+    assert_allclose(step(smd.Euclidean(), w, None), w)
+    with pytest.raises(numba.TypingError, match="constraint must be a set"):
+        step(smd.Euclidean(), w, (0, 1))

@@ -66,12 +66,16 @@ def check_potential(psi: Potential, points: ArrayLike | None = None) -> None:
 def check_loss(loss: Loss, targets: ArrayLike = (-1.0, 1.0)) -> None:
     """Raise ValueError unless the slope is the derivative wherever the loss is finite."""
     loss = checks.part("loss", loss, Loss, "SquareLoss()")
+    n_checked = 0
     for target in checks.finite_floats("targets", targets).ravel():
 
         def value(prediction: Array, target: float = target) -> Array:
             return loss.value(prediction, np.full_like(prediction, target))
 
         at = _BOTH_SIGNS[np.isfinite(value(_BOTH_SIGNS))]
+        n_checked += len(at)
         if len(at):
             problem = f"slope is not the derivative of value in the prediction, for target {target}"
             _require_derivative(problem, value, loss.slope(at, np.full_like(at, target)), at)
+    if not n_checked:
+        raise ValueError(f"value is not finite at any prediction tried, for targets {targets!r}")

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from math import inf, isnan, nan
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from smdrepro import checks
 from smdrepro.custom.checker import check_loss, check_potential, points_inside
 from smdrepro.custom.tracing import trace
 from smdrepro.kernels.floats import epsilon, sqrt
@@ -104,7 +104,7 @@ def custom_potential(
     >>> import math
     >>> psi = custom_potential(math.cosh, math.sinh, math.asinh, name="Cosh")
     """
-    if np.shape(domain) != (2,) or not domain[0] < domain[1]:
+    if checks.floats("domain", domain).shape != (2,) or not domain[0] < domain[1]:
         raise ValueError(f"domain must be (lowest, highest), not {domain!r}")
     tapes = trace("value", value, 1), trace("mirror", mirror, 1), trace("inverse", inverse, 1)
     modulus = parameter("modulus", modulus, at_least=0)
@@ -117,14 +117,16 @@ def custom_loss(
     value: Callable[[float, float], float],
     slope: Callable[[float, float], float],
     *,
+    targets: ArrayLike = (-1.0, 1.0),
     name: str = "CustomLoss",
 ) -> Loss:
-    """The loss value(prediction, target), with its derivative in the prediction, checked.
+    """The loss value(prediction, target), with its slope in the prediction, checked at `targets`.
 
+    >>> from math import log1p
     >>> cauchy = custom_loss(
-    ...     lambda f, y: np.log1p((f - y) ** 2) / 2, lambda f, y: (f - y) / (1 + (f - y) ** 2)
+    ...     lambda f, y: log1p((f - y) ** 2) / 2, lambda f, y: (f - y) / (1 + (f - y) ** 2)
     ... )
     """
     loss = _loss(str(name), trace("value", value, 2), trace("slope", slope, 2))
-    check_loss(loss)
+    check_loss(loss, targets)
     return loss

@@ -58,6 +58,8 @@ class _Recorder:
         name = _ALIASES.get(name, name)
         if name not in OPERATIONS:
             raise TypeError(f"{name} is not supported")
+        if name == "log" and len(operands) == 2:  # math.log(x, base)
+            return self.apply("truediv", *(self.apply("log", x) for x in operands))
         if name == "pow" and isinstance(operands[1], numbers.Real):
             return self.raised(self.number(operands[0]), float(operands[1]))
         coerce = self.condition if name in ("and_", "or_", "invert") else self.number
