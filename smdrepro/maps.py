@@ -11,25 +11,39 @@ from numpy.typing import ArrayLike
 
 from smdrepro import checks
 from smdrepro.checks import Array
+from smdrepro.engine.threads import PIECE, map_pieces
 from smdrepro.kernels import pointwise
-from smdrepro.kernels.constraints import Box, Constraint, VectorBox
+from smdrepro.kernels.constraints import Box, Constraint, Unconstrained, VectorBox
 from smdrepro.kernels.jit import Kernel
 from smdrepro.kernels.parts import parameter
 from smdrepro.kernels.potentials import Euclidean, Potential
 
-_mirror = Kernel(pointwise.mirror_rows)
-_primal = Kernel(pointwise.primal_rows)
-_value = Kernel(pointwise.value_rows)
-_divergence = Kernel(pointwise.divergence_rows)
-_step = Kernel(pointwise.primal_step_rows)
+_mirror = Kernel(pointwise.mirror_rows, n_varying=1)
+_primal = Kernel(pointwise.primal_rows, n_varying=1)
+_value = Kernel(pointwise.value_rows, n_varying=1)
+_divergence = Kernel(pointwise.divergence_rows, n_varying=1)
+_step = Kernel(pointwise.primal_step_rows, n_varying=2)
 
 
 def _size(array: Array) -> int:
     return array.shape[-1] if array.ndim else 1
 
 
-def _row_length(psi: Potential, array: Array) -> int:
-    return array.size if psi.separable else _size(array)
+def can_split(psi: Potential, region: Constraint) -> bool:
+    """Whether any piece of a vector can take its step alone, knowing only its numbers."""
+    return psi.separable and type(region) in (Unconstrained, Box)
+
+
+def _map(kernel: Kernel, psi: Potential, source: Array, target: Array) -> bool:
+    if psi.separable:
+        return all(map_pieces(kernel, (psi, 0), source.ravel(), target.ravel()))
+    return kernel(psi, _size(source), source.ravel(), target.ravel())
+
+
+def _pieces_divergence(psi: Potential, w: Array, v: Array) -> float:
+    value = np.empty(1)
+    _divergence(psi, psi.lowest, w, v, value, w.size)
+    return float(value[0])
 
 
 def _matched(names: str, first: Array, second: Array) -> list[Array]:
@@ -71,7 +85,7 @@ def mirror_map(psi: Potential, w: ArrayLike) -> Array:
     """
     psi, w = checks.potential(psi), checks.floats("w", w)
     z = np.empty(w.shape)
-    if not _mirror(psi, w.ravel(), z.ravel(), _row_length(psi, w)):
+    if not _map(_mirror, psi, w, z):
         checks.require_in_domain("w", w, psi)
         if not np.all(np.isfinite(z) | (w == psi.lowest)):
             raise _overflow("the mirror map of w", psi)
@@ -82,7 +96,7 @@ def inverse_mirror_map(psi: Potential, z: ArrayLike) -> Array:
     """The point w with ∇ψ(w) = z."""
     psi, z = checks.potential(psi), checks.floats("z", z)
     w = np.empty(z.shape)
-    if not _primal(psi, z.ravel(), w.ravel(), _row_length(psi, z)):
+    if not _map(_primal, psi, z, w):
         checks.require_finite("z", np.where((z == -math.inf) & (w == psi.lowest), 0.0, z))
         if not np.isfinite(w).all():
             raise _overflow("the inverse mirror map of z", psi)
@@ -100,7 +114,12 @@ def bregman(psi: Potential, w: ArrayLike, v: ArrayLike) -> Any:
     psi = checks.potential(psi)
     w, v = _matched("w and v", checks.floats("w", w), checks.floats("v", v))
     values = np.empty(w.shape[:-1])
-    if not _divergence(psi, psi.lowest, w.ravel(), v.ravel(), values.ravel(), _size(w)):
+    if w.size > PIECE and values.size == 1 and psi.separable:
+        values[...] = total = sum(map_pieces(_pieces_divergence, [psi], w.ravel(), v.ravel()))
+        ordinary = math.isfinite(total)
+    else:
+        ordinary = _divergence(psi, psi.lowest, w.ravel(), v.ravel(), values.ravel(), _size(w))
+    if not ordinary:
         checks.require_in_domain("w", w, psi)
         checks.require_in_domain("v", v, psi)
         unreachable = np.atleast_1d((v == psi.lowest) & (w != v)).any(axis=-1)
@@ -123,8 +142,13 @@ def mirror_step(
     w, grad = _matched("w and grad", checks.floats("w", w), checks.floats("grad", grad))
     size = _size(w)
     region = checks.constraint(constraint, psi, size)
-    new, room = np.empty(w.shape), np.empty(size)
-    if not _step(psi, region, w.ravel(), grad.ravel(), step, room, new.ravel(), size):
+    new = np.empty(w.shape)
+    given, flat = (w.ravel(), grad.ravel()), new.ravel()
+    if can_split(psi, region):  # This step needs no room to work in.
+        ordinary = all(map_pieces(_step, (psi, region, step, 0), *given, flat, flat))
+    else:
+        ordinary = _step(psi, region, step, size, *given, np.empty(size), flat)
+    if not ordinary:
         checks.require_in_domain("w", w, psi)
         checks.require_finite("grad", grad)
         if np.all(np.atleast_1d(w == psi.lowest), axis=-1).any():
@@ -156,7 +180,7 @@ def dual_region(psi: Potential, region: Constraint) -> Constraint:
         return region
     bounds = np.array([region.lower, region.upper])
     duals = np.empty(bounds.shape)
-    _mirror(psi, bounds.ravel(), duals.ravel(), bounds.size)
+    _map(_mirror, psi, bounds, duals)
     duals[0] = np.where(bounds[0] <= psi.lowest, -math.inf, duals[0])
     duals[1] = np.where(bounds[1] >= psi.highest, math.inf, duals[1])
     return VectorBox._make(*duals) if isinstance(region, VectorBox) else Box._make(*map(float, duals))

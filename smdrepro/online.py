@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from smdrepro import checks
 from smdrepro.checks import Array
+from smdrepro.engine.threads import PIECE, map_pieces
 from smdrepro.errors import DivergenceError, NoBoundError
 from smdrepro.kernels import pointwise
 from smdrepro.kernels.constraints import Constraint
@@ -15,11 +16,11 @@ from smdrepro.kernels.jit import Kernel
 from smdrepro.kernels.losses import LinearLoss
 from smdrepro.kernels.parts import parameter
 from smdrepro.kernels.potentials import Euclidean, Potential
-from smdrepro.maps import clip_to_box, dual_region, starting_dual
+from smdrepro.maps import can_split, clip_to_box, dual_region, starting_dual
 from smdrepro.runs import run
 from smdrepro.schedules import PowerDecay, checked_schedule, multiplier
 
-dual_step = Kernel(pointwise.dual_step)
+_step = Kernel(pointwise.dual_step, n_varying=2)
 
 
 class Learner:
@@ -49,6 +50,7 @@ class Learner:
         self._dual = starting_dual(psi, self._w, self._region).copy()
         # An update writes here and swaps on success, so a bad gradient changes nothing.
         self._next_dual, self._next_w = np.empty_like(self._w), np.empty_like(self._w)
+        self._split = start.size > PIECE and can_split(psi, self._region)
         self.n_steps = 0
 
     @property
@@ -68,7 +70,8 @@ class Learner:
             raise ValueError(f"grad must have the shape of w, {self._shape}, not {grad.shape}")
         eta = self._step * multiplier(self._schedule, self.n_steps + 1)
         dual, w = self._next_dual, self._next_w
-        if not dual_step(self._psi, self._dual_region, self._dual, grad.ravel(), eta, dual, w):
+        numbers, arrays = (self._psi, self._dual_region, eta), (self._dual, grad.ravel(), dual, w)
+        if not (all(map_pieces(_step, numbers, *arrays)) if self._split else _step(*numbers, *arrays)):
             checks.require_finite("grad", grad)
             raise DivergenceError(self.n_steps + 1)
         self._dual, self._next_dual, self._w, self._next_w = dual, self._dual, w, self._w
@@ -97,7 +100,10 @@ def _best_for_linear_losses(
     gradients: Array, psi: Potential, region: Constraint, w0: ArrayLike | None
 ) -> Array:
     with np.errstate(all="ignore"):
-        total = np.einsum("tj->j", gradients)
+        # NumPy adds up long rows far quicker than short ones, so join the rounds into strips.
+        size, strip = gradients.shape[1], max(512 // gradients.shape[1], 1)
+        joined, rest = np.split(gradients, [len(gradients) // strip * strip])
+        total = joined.reshape(-1, strip * size).sum(0).reshape(strip, size).sum(0) + rest.sum(0)
     if not np.isfinite(total).all():
         checks.require_finite("gradients", gradients)
         raise OverflowError("the sum of gradients is beyond the floating-point range")

@@ -6,13 +6,15 @@ two threads call in, or hang after a fork.
 
 import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
 
 Task = TypeVar("Task")
+Answer = TypeVar("Answer")
+PIECE = 2**16  # Fixed, so that sums do not depend on the number of threads.
 
 
 def thread_count() -> int:
@@ -56,3 +58,18 @@ def share_out(work: Callable[[Task], Iterable[object]], tasks: Iterable[Task]) -
                 helper.result()
     finally:
         abandoned = True
+
+
+def map_pieces(function: Callable[..., Answer], numbers: Any, *arrays: Any) -> list[Answer]:
+    """function(*numbers, *pieces) for matching pieces of long vectors, on all threads."""
+    if arrays[0].size <= PIECE:
+        return [function(*numbers, *arrays)]
+    starts = range(0, arrays[0].size, PIECE)
+    answers: dict[int, Answer] = {}
+
+    def answer(start: int) -> Iterator[None]:
+        answers[start] = function(*numbers, *(array[start : start + PIECE] for array in arrays))
+        yield
+
+    share_out(answer, starts)
+    return [answers[start] for start in starts]

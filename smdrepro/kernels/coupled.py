@@ -7,7 +7,7 @@ from smdrepro.kernels.pack import Pack, like, maximum, select
 from smdrepro.kernels.potentials import SquaredQNorm, divergence, mirror
 from smdrepro.kernels.powers import Exponent, signed_power
 from smdrepro.kernels.rows import PNorm, in_units, largest_entry, squared_norm, unit_for
-from smdrepro.kernels.teams import Team, View, load, store, team_sum
+from smdrepro.kernels.teams import Team, View, load, rescale, store, team_sum
 
 
 @formula
@@ -26,9 +26,7 @@ def norm_gradient(r: Exponent, team: Team, source: View, target: View) -> None:
         raised = signed_power(u, r)
         total = total + raised * u
         store(target, team, chunk, raised)
-    scale = unit.size * norm_factor(team_sum(team, total), r)
-    for chunk in range(team.n_chunks):
-        store(target, team, chunk, scale * load(target, team, chunk))
+    rescale(team, target, unit.size * norm_factor(team_sum(team, total), r))
 
 
 @formula

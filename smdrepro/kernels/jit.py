@@ -102,26 +102,24 @@ def compile_with_cache(dispatcher: Any, signature: Any, cacheable: bool) -> Any:
 
 def variant_of(value: Any) -> Any:
     """A quick stand-in for a value's Numba type."""
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.ndim
     if isinstance(value, tuple):
         return getattr(value, "variant", None) or (type(value), *map(variant_of, value))
-    return type(value)
+    return (value.dtype, value.ndim) if isinstance(value, np.ndarray) else type(value)
 
 
 class Kernel:
     """A CPU entry point, compiled once for each variant of its arguments.
 
     Calls skip Numba's type dispatch, which costs more than a small kernel. In return, arrays must
-    be C-contiguous and aligned.
+    be C-contiguous and aligned. With `n_varying`, only so many leading arguments may change type.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], n_varying: int | None = None) -> None:
+        self._function, self._varying = function, slice(n_varying)
         self._entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        key = tuple(map(variant_of, arguments))
+        key = tuple(map(variant_of, arguments[self._varying]))
         entry = self._entries.get(key)
         if entry is None:
             entry = self._entries[key] = self._compile(arguments)

@@ -82,7 +82,8 @@ def run_span(
         scratch_vector(team, scratch, OTHER_ROW),
     )
 
-    t, record, next_record, next_check, keep_always = span.start, span.next_record, -1, -1, False
+    t, record, next_record, next_check = span.start, span.next_record, -1, -1
+    keep_always = keep_at_records = False
     if log is not None:
         open_log(log, job.reference, job.comparison, frame)
         next_record = log.times[record]
@@ -90,6 +91,7 @@ def run_span(
             next_check = (t // matrix.n_rows + 1) * matrix.n_rows
         varying_bound = log.slots.bound != UNWANTED and len(span.multipliers) > 0
         keep_always = varying_bound or log.slots.average != UNWANTED
+        keep_at_records = max(log.slots.iterates, log.slots.loss, log.slots.divergence) != UNWANTED
 
     chooser, epoch, position = row_chooser(team, run), span.epoch, span.position
     key = pass_key(order, chooser, epoch)
@@ -102,11 +104,11 @@ def run_span(
             epoch, position = epoch + 1, 0
             key = pass_key(order, chooser, epoch)
         index = row_index(order, chooser, key, position)
-        if order.kind != CYCLIC:
-            expect(matrix, team, chooser, index)
+        expect(matrix, team, chooser, index, order.kind == CYCLIC)
 
-        pause = (t == span.start) | (t == span.stop) | (t == next_record) | (t == next_check)
-        activation = advance(psi, constraint, frame.point, pull, row, ahead, pause | keep_always)
+        pause = (t == span.start) | (t == span.stop) | (t == next_check)
+        keep = pause | keep_always | (keep_at_records & (t == next_record))
+        activation = advance(psi, constraint, frame.point, pull, row, ahead, keep)
         activation, intercept = with_intercept(rule, activation, intercept, pull)
         broken = 0 * activation + 0 * pull != 0
         if any_lane(broken) and any_lane(broken & (step > 0)):
@@ -114,7 +116,7 @@ def run_span(
             if not any_lane(step > 0):
                 break
 
-        if pause:
+        if pause or t == next_record:
             if log is not None:
                 checking = t == next_check and may_have_converged(log, frame, step > 0)
                 mean_loss = worst = step

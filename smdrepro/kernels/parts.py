@@ -68,6 +68,8 @@ def parameter(
     name: str, value: Any, *, above: float = -math.inf, at_least: float = -math.inf
 ) -> float:
     """`value` as a float, or an error that names it."""
+    if type(value) is float and above < value < math.inf and value >= at_least:
+        return value
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, float | numbers.Real):

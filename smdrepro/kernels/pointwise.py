@@ -36,6 +36,12 @@ def team_for(array: Any, size: int) -> Team:
 
 
 @formula
+def _team_for_rows(array: Any, size: int) -> Team:
+    """A size of zero means one row, however long the array is."""
+    return team_for(array, size if size else array.size)
+
+
+@formula
 def _row(array: Any, team: Team, row: int) -> View:
     return Contiguous(at(array, row * team.size))
 
@@ -69,17 +75,17 @@ def _all_finite(source: Any, target: Any) -> bool:
 
 
 @formula
-def mirror_rows(psi: Potential, w: Any, z: Any, size: int) -> bool:
-    team = team_for(w, size)
-    for row in range(w.size // size):
+def mirror_rows(psi: Potential, size: int, w: Any, z: Any) -> bool:
+    team = _team_for_rows(w, size)
+    for row in range(w.size // team.size):
         fill_dual(psi, team, _row(w, team, row), _row(z, team, row))
     return _all_finite(w, z)
 
 
 @formula
-def primal_rows(psi: Potential, z: Any, w: Any, size: int) -> bool:
-    team = team_for(z, size)
-    for row in range(z.size // size):
+def primal_rows(psi: Potential, size: int, z: Any, w: Any) -> bool:
+    team = _team_for_rows(z, size)
+    for row in range(z.size // team.size):
         fill_primal(psi, team, _row(z, team, row), _row(w, team, row))
     return _all_finite(z, w)
 
@@ -189,18 +195,18 @@ step_dual = by_class(
 
 @formula
 def primal_step_rows(
-    psi: Potential, region: Any, w: Any, grad: Any, eta: float, room: Any, new: Any, size: int
+    psi: Potential, region: Any, eta: float, size: int, w: Any, grad: Any, room: Any, new: Any
 ) -> bool:
-    team, ordinary = team_for(w, size), True
-    for row in range(w.size // size):
+    team, ordinary = _team_for_rows(w, size), True
+    for row in range(w.size // team.size):
         old, gradient, z = _row(w, team, row), _row(grad, team, row), _row(room, team, 0)
         ordinary &= step_primal(psi, region, team, old, gradient, eta, z, _row(new, team, row))
     return ordinary
 
 
 @formula
-def dual_step(psi: Potential, region: Any, z: Any, grad: Any, eta: float, to: Any, w: Any) -> bool:
-    """One step on a whole array of any shape. A box comes in dual coordinates."""
+def dual_step(psi: Potential, region: Any, eta: float, z: Any, grad: Any, to: Any, w: Any) -> bool:
+    """A box comes in dual coordinates."""
     team = team_for(z, z.size)
     old, gradient = _row(z, team, 0), _row(grad, team, 0)
     return step_dual(psi, region, team, old, gradient, eta, _row(to, team, 0), _row(w, team, 0))
@@ -225,7 +231,7 @@ _refresh = by_class(lambda psi, *_: _refresh_changed if psi.separable else _refr
 
 
 def watchful_step(
-    psi: Potential, region: Any, w: Any, seen: Any, z: Any, grad: Any, eta: float, block: int
+    psi: Potential, region: Any, eta: float, block: int, w: Any, seen: Any, z: Any, grad: Any
 ) -> bool:
     """A dual step in place, for weights that others may change: `seen` is w as it was left."""
     ordinary = True

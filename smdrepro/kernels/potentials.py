@@ -20,7 +20,7 @@ from smdrepro.kernels.elementary import (
 )
 from smdrepro.kernels.floats import sqrt
 from smdrepro.kernels.jit import formula, method
-from smdrepro.kernels.pack import Pack, like, maximum, minimum, select
+from smdrepro.kernels.pack import Pack, any_lane, like, maximum, minimum, select
 from smdrepro.kernels.parts import Part, parameter
 from smdrepro.kernels.powers import Exponent, exponent, power, signed_power
 
@@ -212,6 +212,8 @@ class NegativeEntropy(Potential):
         return select(w == 0, v, select(v == 0, inf, _relative_entropy(w, v, log_ratio(w, v))))
 
     def divergence_from_dual(self, u: Pack, w: Pack, z: Pack) -> Pack:
+        if not any_lane(u != 0):  # As is usual when u is a corner of the simplex.
+            return w
         # w underflows long before its logarithm z loses meaning.
         return select(u == 0, w, _relative_entropy(u, w, log(u) - z))
 

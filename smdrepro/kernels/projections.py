@@ -22,8 +22,10 @@ from smdrepro.kernels.rows import in_units, largest_entry, load_beside, sum_of_s
 from smdrepro.kernels.teams import (
     Team,
     View,
+    copy,
     inside,
     load,
+    rescale,
     shared_view,
     store,
     team_max,
@@ -68,11 +70,8 @@ def _onto_ball(psi: Euclidean, ball: Ball, team: Team, z: View, w: View) -> None
             u = in_units(load(z, team, chunk), unit)
             total = total + u * u
         scale = ball.radius / sqrt(team_sum(team, total)) / unit.size
-    scale = minimum(scale, 1.0)
-    for chunk in range(team.n_chunks):
-        point = scale * load(z, team, chunk)
-        store(z, team, chunk, point)
-        store(w, team, chunk, point)
+    rescale(team, z, minimum(scale, 1.0))
+    copy(team, z, w)
 
 
 def _normalise(psi: NegativeEntropy, simplex: Simplex, team: Team, z: View, w: View) -> None:

@@ -4,7 +4,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from smdrepro.kernels.jit import by_class, formula, method
-from smdrepro.kernels.memory import Pointer, at, gather, scatter
+from smdrepro.kernels.memory import Pointer, at, gather, prefetch, scatter
 from smdrepro.kernels.pack import (
     Pack,
     first_lane,
@@ -28,7 +28,7 @@ from smdrepro.kernels.teams import (
 )
 
 row_at = method("row_at")  # (matrix, team, runs, row index, spare view) → a view
-expect = method("expect")  # (matrix, team, runs, row index)
+expect = method("expect")  # (matrix, team, runs, row index, whether it follows the last in memory)
 
 
 class DenseMatrix(NamedTuple):
@@ -39,8 +39,9 @@ class DenseMatrix(NamedTuple):
     def row_at(self, team: Team, run: Pack, index: Pack, spare: View) -> View:
         return row_view(team, self.values, run * self.run_stride + index * team.size, spare)
 
-    def expect(self, team: Team, run: Pack, index: Pack) -> None:
-        expect_row(team, self.values, run * self.run_stride + index * team.size)
+    def expect(self, team: Team, run: Pack, index: Pack, is_next: bool) -> None:
+        if not is_next:
+            expect_row(team, self.values, run * self.run_stride + index * team.size)
 
 
 class SparseRow(NamedTuple):
@@ -66,10 +67,10 @@ class SparseMatrix(NamedTuple):
         start, stop = self.starts[first_lane(index)], self.starts[first_lane(index) + 1]
         return SparseRow(at(self.values, start), at(self.columns, start), stop - start)
 
-    def expect(self, team: Team, run: Pack, index: Pack) -> None:
-        start = gather(self.starts, index)
-        expect_row(team, self.values, start)
-        expect_row(team, self.columns, start)
+    def expect(self, team: Team, run: Pack, index: Pack, is_next: bool) -> None:
+        for entry in range(self.starts[first_lane(index)], self.starts[first_lane(index) + 1], 8):
+            prefetch(at(self.values, entry))
+            prefetch(at(self.columns, entry))
 
 
 @formula

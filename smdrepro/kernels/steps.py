@@ -8,12 +8,13 @@ from smdrepro.kernels.constraints import Box, Constraint, Unconstrained
 from smdrepro.kernels.jit import by_class, formula, method
 from smdrepro.kernels.links import Link, link_slope, link_value
 from smdrepro.kernels.losses import Loss, loss_slope
-from smdrepro.kernels.pack import Pack, select
+from smdrepro.kernels.pack import Pack, any_lane, select
 from smdrepro.kernels.potentials import Potential, primal
 from smdrepro.kernels.projections import confine, settle
 from smdrepro.kernels.roots import Hyperplane, shift_onto
 from smdrepro.kernels.rows import SparseRow, dot, load_beside, n_row_chunks, store_beside
-from smdrepro.kernels.teams import Team, View, load, store, team_sum
+from smdrepro.kernels.scaling import scaling_factor, scaling_for, scaling_limit, scaling_term
+from smdrepro.kernels.teams import Team, View, load, rescale, store, team_sum
 from smdrepro.kernels.vectors import fill_primal
 
 pull_for = method("pull")  # z moves by −pull · x
@@ -116,6 +117,29 @@ def _advance_and_project(
     return dot(point.team, ahead, point.w)
 
 
+def _advance_scaled(
+    psi: Potential, region: Any, point: Iterate, pull: Pack, row: View, ahead: View, keep: bool
+) -> Pack:
+    team, z, w = point
+    terms = inner = team.zero
+    for chunk in range(team.n_chunks):
+        dual = load(z, team, chunk) - pull * load(row, team, chunk)
+        store(z, team, chunk, dual)
+        raised = primal(psi, dual)
+        store(w, team, chunk, raised)
+        terms = terms + scaling_term(psi, region, team, chunk, dual, raised)
+        inner = inner + raised * load(ahead, team, chunk)
+    total = team_sum(team, terms)
+    limit = scaling_limit(psi, region, total)
+    if not any_lane((total > limit) | (total < 1 / limit)):
+        factor = scaling_factor(psi, region, team, z, total, keep)
+        if keep:
+            rescale(team, w, factor)
+        return team_sum(team, inner) * factor
+    settle(psi, region, team, z, w)
+    return dot(team, ahead, w)
+
+
 def is_coordinatewise(psi: Any, constraint: Any) -> bool:
     """Whether, for these classes, a step moves each coordinate without regard to the others."""
     return psi.separable and issubclass(constraint, Unconstrained | Box)
@@ -125,5 +149,6 @@ def is_coordinatewise(psi: Any, constraint: Any) -> bool:
 def advance(psi: type, constraint: type, point: type, pull: type, row: type, *_: type) -> Callable:
     """Step along `row` and return ⟨ahead, w⟩ at the new iterate. `keep` asks for point.w too."""
     if not is_coordinatewise(psi, constraint):
-        return _advance_and_project
+        scaled = scaling_for(psi, constraint) and row is not SparseRow
+        return _advance_scaled if scaled else _advance_and_project
     return _advance_sparse if row is SparseRow else _advance_fused

@@ -114,6 +114,12 @@ def copy(team: Team, source: View, target: View) -> None:
         store(target, team, chunk, load(source, team, chunk))
 
 
+@formula
+def rescale(team: Team, vector: View, factor: Pack) -> None:
+    for chunk in range(team.n_chunks):
+        store(vector, team, chunk, factor * load(vector, team, chunk))
+
+
 class AcrossCoordinates(NamedTuple):
     """One run, with neighbouring coordinates in the lanes."""
 

@@ -48,7 +48,7 @@ def run_plan(plan: Plan, requested_jobs: int, progress: RunProgress) -> list[Out
     for folder in {job.folder for job in plan.jobs}:
         prepare(folder)
     (plan.folder / EXECUTED).mkdir(exist_ok=True)
-    cores = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    cores = numba.config.NUMBA_NUM_THREADS
     at_once, threads = share_cores(cores, requested_jobs, len(plan.jobs))
     kernels = Kernels(threads)
     with (
