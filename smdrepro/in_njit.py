@@ -56,7 +56,7 @@ def _mirror_map(psi: Any, w: Any) -> Callable[..., Any]:
     def mirror_map(psi: Any, w: Any) -> Any:
         flat, shape, size = _flattened(w, w)
         z = np.empty(flat.size)
-        if not pointwise.mirror_rows(psi, flat, z, size):
+        if not pointwise.mirror_rows(psi, size, flat, z):
             _require_edge(flat, lowest, z)
         return z.reshape(shape)
 
@@ -70,7 +70,7 @@ def _inverse_mirror_map(psi: Any, z: Any) -> Callable[..., Any]:
     def inverse_mirror_map(psi: Any, z: Any) -> Any:
         flat, shape, size = _flattened(z, z)
         w = np.empty(flat.size)
-        if not pointwise.primal_rows(psi, flat, w, size):
+        if not pointwise.primal_rows(psi, size, flat, w):
             _require_edge(w, lowest, 0 * w)
         return w.reshape(shape)
 
@@ -114,7 +114,7 @@ def _mirror_step(psi: Any, w: Any, grad: Any, step: Any, constraint: Any = None)
             raise ValueError("constraint must have a bound for each coordinate")
         if not step >= 0:
             raise ValueError("step must be at least 0")
-        if not pointwise.primal_step_rows(psi, region, old, gradient, float(step), room, new, size):
+        if not pointwise.primal_step_rows(psi, region, float(step), size, old, gradient, room, new):
             raise ValueError(_BAD_VALUE)
         return new.reshape(shape)
 

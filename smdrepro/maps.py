@@ -183,7 +183,9 @@ def dual_region(psi: Potential, region: Constraint) -> Constraint:
     _map(_mirror, psi, bounds, duals)
     duals[0] = np.where(bounds[0] <= psi.lowest, -math.inf, duals[0])
     duals[1] = np.where(bounds[1] >= psi.highest, math.inf, duals[1])
-    return VectorBox._make(*duals) if isinstance(region, VectorBox) else Box._make(*map(float, duals))
+    return (
+        VectorBox._make(*duals) if isinstance(region, VectorBox) else Box._make(*map(float, duals))
+    )
 
 
 def clip_to_box(w: Array, region: Constraint) -> Array:

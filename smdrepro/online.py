@@ -71,7 +71,9 @@ class Learner:
         eta = self._step * multiplier(self._schedule, self.n_steps + 1)
         dual, w = self._next_dual, self._next_w
         numbers, arrays = (self._psi, self._dual_region, eta), (self._dual, grad.ravel(), dual, w)
-        if not (all(map_pieces(_step, numbers, *arrays)) if self._split else _step(*numbers, *arrays)):
+        if not (
+            all(map_pieces(_step, numbers, *arrays)) if self._split else _step(*numbers, *arrays)
+        ):
             checks.require_finite("grad", grad)
             raise DivergenceError(self.n_steps + 1)
         self._dual, self._next_dual, self._w, self._next_w = dual, self._dual, w, self._w

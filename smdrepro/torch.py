@@ -1,12 +1,12 @@
 """Mirror descent as a PyTorch optimiser. Needs the `torch` extra."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from smdrepro import checks
-from smdrepro.engine.threads import share_out, thread_count
+from smdrepro.engine.threads import map_pieces
 from smdrepro.errors import DivergenceError
 from smdrepro.kernels.constraints import Unconstrained
 from smdrepro.kernels.jit import Kernel
@@ -17,7 +17,6 @@ from smdrepro.kernels.potentials import Euclidean, Potential
 _step = Kernel(watchful_step)
 _EVERYWHERE = Unconstrained()
 _CACHED_BLOCK = 1024
-_SMALLEST_SHARE = 2**17  # Weights that repay waking a thread.
 
 
 def _working(tensor: torch.Tensor) -> torch.Tensor:
@@ -93,18 +92,14 @@ class MirrorDescent(torch.optim.Optimizer):
         w = _working(param)
         state = self._state_for(param, w, psi)
         tensors = (w, state["seen"], state["dual"], _working(param.grad))
-        arrays, size = [tensor.numpy().ravel() for tensor in tensors], w.numel()
-        share = max(-(-size // thread_count()), _SMALLEST_SHARE) if psi.separable else size
-        block = _CACHED_BLOCK if psi.separable else size
+        arrays = [tensor.numpy().ravel() for tensor in tensors]
         state["step"] += 1
-
-        def update_share(start: int) -> Iterator[None]:
-            pieces = [array[start : start + share] for array in arrays]
-            if not _step(psi, _EVERYWHERE, *pieces, lr, block):
-                raise DivergenceError(state["step"], "lower lr, and check the gradients for NaN")
-            yield
-
-        share_out(update_share, range(0, size, share))
+        if psi.separable:
+            ordinary = all(map_pieces(_step, (psi, _EVERYWHERE, lr, _CACHED_BLOCK), *arrays))
+        else:
+            ordinary = _step(psi, _EVERYWHERE, lr, w.numel(), *arrays)
+        if not ordinary:
+            raise DivergenceError(state["step"], "lower lr, and check the gradients for NaN")
         if w.data_ptr() == param.data_ptr():
             torch.autograd.graph.increment_version(param)
         else:

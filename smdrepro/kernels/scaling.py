@@ -61,7 +61,10 @@ class _WeightScaling:
 
 
 def scaling_for(psi: type, constraint: type) -> Any:
-    known = {(SquaredQNorm, Unconstrained): _NormScaling, (NegativeEntropy, Simplex): _WeightScaling}
+    known = {
+        (SquaredQNorm, Unconstrained): _NormScaling,
+        (NegativeEntropy, Simplex): _WeightScaling,
+    }
     return _BallScaling if constraint is Ball else known.get((psi, constraint))
 
 
