@@ -3,7 +3,7 @@
 import math
 import numbers
 import operator
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -31,7 +31,10 @@ def real_array(name: str, value: Any) -> Array:
     except ValueError as error:
         raise ValueError(f"{name} is ragged: its rows differ in length") from error
     if array.dtype == object and all(isinstance(x, numbers.Real | np.bool_) for x in array.flat):
-        array = array.astype(np.float64)
+        try:
+            array = array.astype(np.float64)
+        except OverflowError:
+            raise ValueError(f"{name} holds a number beyond the floating-point range") from None
     if array.dtype.kind not in "fiub":
         found = type(value).__name__ if array.ndim == 0 else f"entries of type {array.dtype}"
         raise TypeError(f"{name} must hold real numbers and none may be missing, but got {found}")
@@ -65,7 +68,7 @@ def whole_number(name: str, value: Any, at_least: int) -> int:
     """`value` as an int. A whole float such as 1e6 will do."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if not at_least <= float(value) < 2**62 or value != math.floor(value):
+    if not at_least <= cast(float, value) < 2**62 or value != math.floor(value):
         raise ValueError(f"{name} must be a whole number from {at_least} to 2**62, not {value!r}")
     return operator.index(math.floor(value))
 
@@ -111,7 +114,11 @@ def constraint(value: Any, psi: Potential, size: int) -> Constraint:
         )
     if isinstance(region, VectorBox) and region.lower.size != size:
         raise ValueError(f"constraint has {region.lower.size} bounds for {size} coordinates")
-    if isinstance(region, Box) and psi.lowest > -math.inf and np.any(region.upper < psi.lowest):
+    bounded = (psi.lowest, psi.highest) != (-math.inf, math.inf)
+    if bounded and isinstance(region, Box):
+        if np.any((region.upper < psi.lowest) | (region.lower > psi.highest)):
+            raise ValueError(f"constraint {region!r} lies outside the domain of {psi!r}")
+    elif isinstance(region, Simplex) and not psi.lowest <= 1 / size <= psi.highest:
         raise ValueError(f"constraint {region!r} lies outside the domain of {psi!r}")
     return region
 

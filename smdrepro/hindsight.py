@@ -32,14 +32,14 @@ def best_fixed_point(
     size, seen = X.shape[1], np.flatnonzero(counts)
     low, high = (region.lower, region.upper) if isinstance(region, Box) else (-np.inf, np.inf)
     low = np.maximum(low, max(psi.lowest, 0.0) if isinstance(region, Simplex) else psi.lowest)
-    low, high = np.full(size, low), np.full(size, high)
+    low, high = np.full(size, low), np.full(size, np.minimum(high, psi.highest))
     start = np.clip(np.full(size, 1 / size if isinstance(region, Simplex) else 0.0), low, high)
     X, y = X[seen].astype(float), np.asarray(y, float)[seen]
     if not len(seen) or not abs(X).max():
         return start
     weights = counts[seen] / counts.sum()
     if type(loss) is LinearLoss:
-        best = np.maximum(region.linear_minimiser(X.T @ counts[seen], start), low)
+        best = region.linear_minimiser(X.T @ counts[seen], start).clip(low, high)
         if not np.isfinite(best).all():
             raise ValueError(_NO_MINIMUM)
         return best

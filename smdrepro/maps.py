@@ -60,7 +60,7 @@ def _matched(names: str, first: Array, second: Array) -> list[Array]:
 
 
 def _overflow(what: str, psi: Potential) -> OverflowError:
-    return OverflowError(f"{what} is beyond the floating-point range for {psi!r}")
+    return OverflowError(f"{what} is beyond the floating-point range for {psi!r}, or is undefined")
 
 
 def potential_value(psi: Potential, w: ArrayLike) -> Any:

@@ -99,7 +99,7 @@ class RegretTrack:
 
 
 def _best_for_linear_losses(
-    gradients: Array, psi: Potential, region: Constraint, w0: ArrayLike | None
+    gradients: Array, psi: Potential, region: Constraint, w0: Array | None
 ) -> Array:
     with np.errstate(all="ignore"):
         # NumPy adds up long rows far quicker than short ones, so join the rounds into strips.
@@ -109,9 +109,7 @@ def _best_for_linear_losses(
     if not np.isfinite(total).all():
         checks.require_finite("gradients", gradients)
         raise OverflowError("the sum of gradients is beyond the floating-point range")
-    tie = np.full(len(total), psi.minimiser or 0.0)
-    if w0 is not None and np.shape(w0) == total.shape:  # `run` explains any other shape.
-        tie = checks.finite_floats("w0", w0)
+    tie = np.full(size, psi.minimiser or 0.0) if w0 is None else w0
     best = region.linear_minimiser(total, clip_to_box(tie.copy(), region))
     best = best.clip(psi.lowest, psi.highest)
     if not np.isfinite(best).all():
@@ -152,6 +150,10 @@ def regret(
     if gradients.ndim != 2:
         raise ValueError(f"gradients must have shape (rounds, features), not {gradients.shape}")
     region = checks.constraint(constraint, psi, gradients.shape[1])
+    if w0 is not None:
+        w0 = checks.finite_floats("w0", w0)
+        if w0.shape != gradients.shape[1:]:
+            raise ValueError(f"w0 must have shape {gradients.shape[1:]}, not {w0.shape}")
     if comparator is None:
         comparator = _best_for_linear_losses(gradients, psi, region, w0)
     else:

@@ -87,7 +87,7 @@ def new_log(
     slots = {name: slot for group in (paths, curves) for slot, name in enumerate(group)}
     with room_for("record", n_bytes, "raise record_every, use record_at, or record less"):
         if isinstance(times, range):
-            times = np.arange(0, times.stop + times.step, times.step)
+            times = np.arange(n_records + 1) * min(times.step, max(n_steps, 1))
         else:
             times = np.append(times, 0)
         times[-2:] = np.minimum(times[-2:], n_steps)

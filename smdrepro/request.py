@@ -15,7 +15,7 @@ from smdrepro.errors import NoBoundError
 from smdrepro.kernels.constraints import Box, Constraint, Unconstrained
 from smdrepro.kernels.job import Comparison, Data, Job, State
 from smdrepro.kernels.links import IdentityLink, Link
-from smdrepro.kernels.losses import Loss, SquareLoss
+from smdrepro.kernels.losses import HuberLoss, Loss, SquareLoss
 from smdrepro.kernels.orders import CYCLIC, SHUFFLE, Order
 from smdrepro.kernels.parts import parameter
 from smdrepro.kernels.potentials import Euclidean, Potential
@@ -76,6 +76,8 @@ class Request:
 
         state = self._state(psi, steps, size)
         tolerance = None if self.tol is None else parameter("tol", self.tol, at_least=0)
+        if isinstance(algorithm.loss, HuberLoss) and (tolerance or 0) >= algorithm.loss.delta:
+            raise ValueError(f"tol must be below the largest slope of {algorithm.loss!r}")
         log = recording.new_log(
             names, self.record_every, self.record_at, tolerance, n_steps, state.dual
         )
@@ -170,6 +172,8 @@ class Request:
             raise ValueError(f"resume comes from a run with {earlier!r}, but potential is {psi!r}")
         if dual.ndim != 2 or dual.shape[1] != size:
             raise ValueError(f"resume has {dual.shape[-1]} weights, but X has {size} features")
+        if not self.batched and np.isnan(dual).any():
+            raise ValueError("resume comes from a run that diverged")
         self._note_batch("resume", len(dual))
         return dual
 

@@ -26,6 +26,8 @@ Schedule: TypeAlias = PowerDecay | Array | None
 def checked_schedule(value: Any, n_steps: int = 0) -> Schedule:
     if value is None or isinstance(value, PowerDecay):
         return value
+    if callable(value):
+        raise TypeError(f"schedule must be PowerDecay(power) or an array, not {value!r}")
     array = checks.finite_floats("schedule", value)
     if array.ndim != 1 or array.min() < 0:
         raise ValueError("schedule must be PowerDecay(power) or a vector of multipliers ≥ 0")

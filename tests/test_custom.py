@@ -122,6 +122,19 @@ def test_a_loss_that_is_nowhere_finite_does_not_pass_unchecked():
     assert smd.custom_loss(*functions, targets=[3, 4]).value(np.ones(1), np.full(1, 3.0)) == 0
 
 
+def test_the_comparator_stays_in_a_bounded_domain():
+    bits = smd.custom_potential(
+        lambda w: w * math.log(w) + (1 - w) * math.log(1 - w),
+        lambda w: math.log(w / (1 - w)),
+        lambda z: 1 / (1 + math.exp(-z)),
+        domain=(0, 1),
+    )
+    history = smd.run(np.eye(3), [3, -2, 0.5], potential=bits, record="regret").history
+    assert_allclose(history.comparator, [1, 0, 0.5], atol=1e-6)
+    with pytest.raises(ValueError, match="outside the domain"):
+        smd.run(np.eye(3), np.ones(3), potential=bits, constraint=smd.Box(2, 3))
+
+
 def test_an_endless_loop_is_refused():
     def halve(x):
         while x > 1:

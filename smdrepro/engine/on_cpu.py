@@ -25,7 +25,7 @@ def choose_layout(plan: Plan) -> Layout:
     in_step = order.kind in (CYCLIC, GIVEN) and not order.run_stride and not matrix.run_stride
     if plan.n_runs >= 2 * lanes and in_step and plan.size <= 128:
         return Layout(lanes, AcrossRunsInStep)
-    if plan.n_runs >= 2 * lanes and plan.size <= 32:
+    if plan.n_runs >= 2 * lanes and plan.size <= 48:
         return Layout(lanes, AcrossRuns)
     return Layout(
         lanes // 4 if plan.size <= lanes // 4 else lanes // 2 if plan.size <= 48 else lanes

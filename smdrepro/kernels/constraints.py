@@ -102,7 +102,10 @@ class VectorBox(Box):
 
 
 def _bound(name: str, value: ArrayLike) -> NDArray[np.float64]:
-    bound = np.asarray(value)
+    try:
+        bound = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged: it must be a number or a vector") from error
     if bound.dtype.kind not in "fiu":
         raise TypeError(f"{name} must hold real numbers, not {value!r}")
     if bound.ndim > 1 or bound.size == 0 or np.isnan(bound).any():

@@ -1,11 +1,11 @@
 """Whole-vector maps for ½‖w‖_q², whose coordinates are coupled through the norm."""
 
-from smdrepro.kernels.elementary import exp, exp_remainder, log, log1p
+from smdrepro.kernels.elementary import exp_remainder, log1p
 from smdrepro.kernels.floats import frexp, ldexp
 from smdrepro.kernels.jit import formula
 from smdrepro.kernels.pack import Pack, like, maximum, select
 from smdrepro.kernels.potentials import SquaredQNorm, divergence, mirror
-from smdrepro.kernels.powers import Exponent, signed_power
+from smdrepro.kernels.powers import Exponent, general_power, signed_power
 from smdrepro.kernels.rows import PNorm, in_units, largest_entry, squared_norm, unit_for
 from smdrepro.kernels.teams import Team, View, load, rescale, store, team_sum
 
@@ -13,7 +13,7 @@ from smdrepro.kernels.teams import Team, View, load, rescale, store, team_sum
 @formula
 def norm_factor(total: Pack, r: Exponent) -> Pack:
     """‖u‖^(1 − r) from total = Σ|u|^(1 + r), and 0 for the zero vector."""
-    return select(total == 0, 0.0, exp(log(total) * ((1 - r.value) / (1 + r.value))))
+    return general_power(total, (1 - r.value) / (1 + r.value))
 
 
 @formula

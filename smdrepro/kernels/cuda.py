@@ -22,6 +22,7 @@ from smdrepro.kernels.pack import (
     lane_sum,
     like,
     maximum,
+    select,
     width_of,
     zeros,
 )
@@ -92,9 +93,9 @@ class ThreadGroup(NamedTuple):
     def max(self, x: Pack) -> Pack:
         return _across_group(self, lane_max(x), False)
 
-    def inside(self, chunk: int) -> Pack:
+    def masked(self, chunk: int, x: Pack, padding: float) -> Pack:
         lanes = lane_numbers(self.zero) + chunk * width_of(self.zero)
-        return lanes * self.group < self.size - self.member
+        return select(lanes * self.group < self.size - self.member, x, padding)
 
     def view_of(self, array: Any, offset: Pack) -> View:
         return Strided(at(array, first_lane(offset)))

@@ -30,7 +30,7 @@ from smdrepro.kernels.steps import (
     pull_for,
     with_intercept,
 )
-from smdrepro.kernels.teams import Team, copy, inside, load, row_chooser, store, view_of
+from smdrepro.kernels.teams import Team, copy, load, masked, row_chooser, store, view_of
 
 
 @formula
@@ -38,7 +38,7 @@ def _enter(psi: Potential, team: Team, run: Pack, span: Span, scratch: Pointer) 
     z, w = scratch_vector(team, scratch, DUAL), scratch_vector(team, scratch, PRIMAL)
     source = view_of(team, span.source.values, run * span.source.run_stride)
     for chunk in range(team.n_chunks):
-        dual = select(inside(team, chunk), load(source, team, chunk), dual_padding(psi))
+        dual = masked(team, chunk, load(source, team, chunk), dual_padding(psi))
         store(z, team, chunk, dual)
     return Frame(Iterate(team, z, w), run, scratch)
 

@@ -20,8 +20,8 @@ from smdrepro.kernels.teams import (
     View,
     across_coordinates,
     copy,
-    inside,
     load,
+    masked,
     store,
     team_sum,
 )
@@ -49,7 +49,7 @@ def _row(array: Any, team: Team, row: int) -> View:
 @formula
 def _taint(team: Team, chunk: int, x: Pack) -> Pack:
     """Zero where x is finite, and NaN where it is not, so that one sum checks a vector."""
-    return select(inside(team, chunk), 0.0 * x, 0.0) if chunk >= team.n_whole else 0.0 * x
+    return masked(team, chunk, 0.0 * x, 0.0)
 
 
 @formula
@@ -105,7 +105,7 @@ def _checked_divergence(psi: Potential, lowest: float, team: Team, w: View, v: V
     for chunk in range(team.n_chunks):
         a, b = load(w, team, chunk), load(v, team, chunk)
         term = select((a < lowest) | (b < lowest), inf, divergence(psi, a, b)) + 0.0 * a + 0.0 * b
-        total = total + (select(inside(team, chunk), term, 0.0) if chunk >= team.n_whole else term)
+        total = total + masked(team, chunk, term, 0.0)
     return team_sum(team, total)
 
 

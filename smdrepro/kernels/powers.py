@@ -35,6 +35,7 @@ def _power_parts(fraction: Pack, e: Pack, p: Pack) -> tuple[Pack, Pack]:
 
 @formula
 def general_power(x: Pack, exponent: float) -> Pack:
+    """For an exponent above −1. Zero and infinity stay as they are."""
     p = like(x, exponent)
     fraction, e = normal_frexp(x)
     if not any_lane(~(abs(e) < exponent_range(x) / maximum(p, 1.0) - 1) & (x != 0)):

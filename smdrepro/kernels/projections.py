@@ -8,7 +8,7 @@ from smdrepro.kernels.constraints import Ball, Box, Simplex, Unconstrained, Vect
 from smdrepro.kernels.elementary import clip, exp, log
 from smdrepro.kernels.floats import epsilon, sqrt
 from smdrepro.kernels.jit import by_class
-from smdrepro.kernels.pack import Pack, any_lane, like, maximum, minimum, select
+from smdrepro.kernels.pack import Pack, any_lane, like, maximum, minimum
 from smdrepro.kernels.potentials import (
     Euclidean,
     NegativeEntropy,
@@ -23,8 +23,8 @@ from smdrepro.kernels.teams import (
     Team,
     View,
     copy,
-    inside,
     load,
+    masked,
     rescale,
     shared_view,
     store,
@@ -77,10 +77,10 @@ def _onto_ball(psi: Euclidean, ball: Ball, team: Team, z: View, w: View) -> None
 def _normalise(psi: NegativeEntropy, simplex: Simplex, team: Team, z: View, w: View) -> None:
     peaks = like(team.zero, -inf)
     for chunk in range(team.n_chunks):
-        peaks = maximum(peaks, select(inside(team, chunk), load(z, team, chunk), -inf))
+        peaks = maximum(peaks, masked(team, chunk, load(z, team, chunk), -inf))
     peak, weights = team_max(team, peaks), team.zero
     for chunk in range(team.n_chunks):
-        weight = select(inside(team, chunk), exp(load(z, team, chunk) - peak), 0.0)
+        weight = masked(team, chunk, exp(load(z, team, chunk) - peak), 0.0)
         store(w, team, chunk, weight)
         weights = weights + weight
     total = team_sum(team, weights)
@@ -101,7 +101,7 @@ def _onto_simplex(psi: Potential, simplex: Simplex, team: Team, z: View, w: View
         floor = -inf if unfinished else plane.floor
         for chunk in range(team.n_chunks):
             dual = maximum(load(z, team, chunk) - shift, floor)
-            store(z, team, chunk, select(inside(team, chunk), dual, dual_padding(psi)))
+            store(z, team, chunk, masked(team, chunk, dual, dual_padding(psi)))
         if not unfinished:
             break
     fill_primal(psi, team, z, w)

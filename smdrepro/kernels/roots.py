@@ -12,17 +12,14 @@ from smdrepro.kernels.jit import by_class, formula
 from smdrepro.kernels.pack import Pack, any_lane, like, maximum, select
 from smdrepro.kernels.potentials import Potential, SquaredQNorm, primal, primal_slope
 from smdrepro.kernels.rows import Unit, in_units, load_beside, n_row_chunks, unit_for
-from smdrepro.kernels.teams import Team, View, inside, load, team_max, team_sum
+from smdrepro.kernels.teams import Team, View, load, masked, team_max, team_sum
 
 _TRUSTED_NEWTON_STEPS = 8
 _MOST_STEPS = 150
 
 
 class Ones(NamedTuple):
-    """The view of x = (1, …, 1)."""
-
-    def load(self, team: Team, chunk: int) -> Pack:
-        return select(inside(team, chunk), like(team.zero, 1.0), 0.0)
+    """Stands for x = (1, …, 1)."""
 
 
 class Hyperplane(NamedTuple):
@@ -31,10 +28,23 @@ class Hyperplane(NamedTuple):
     floor: float  # The shifted dual variable is held at or above this.
 
 
+def _along_ones(ones: Ones, team: Team, z: View, t: Pack, chunk: int) -> tuple[Pack, Pack]:
+    dual = load(z, team, chunk) - t
+    return like(dual, 1.0), masked(team, chunk, dual, -inf)
+
+
+def _along_row(row: View, team: Team, z: View, t: Pack, chunk: int) -> tuple[Pack, Pack]:
+    x = load(row, team, chunk)
+    return x, load_beside(row, z, team, chunk) - t * x
+
+
+_along = by_class(lambda normal, *_: _along_ones if normal is Ones else _along_row)
+
+
 @formula
 def _shifted(team: Team, z: View, plane: Hyperplane, t: Pack, chunk: int) -> tuple[Pack, Pack]:
-    x = load(plane.normal, team, chunk)
-    return x, maximum(load_beside(plane.normal, z, team, chunk) - t * x, plane.floor)
+    x, dual = _along(plane.normal, team, z, t, chunk)
+    return x, maximum(dual, plane.floor)
 
 
 def _probe_separable(

@@ -11,9 +11,9 @@ from smdrepro.kernels.coupled import norm_factor
 from smdrepro.kernels.elementary import log
 from smdrepro.kernels.floats import largest, sqrt
 from smdrepro.kernels.jit import by_class
-from smdrepro.kernels.pack import Pack, any_lane, like, minimum, select
+from smdrepro.kernels.pack import Pack, any_lane, like, minimum
 from smdrepro.kernels.potentials import NegativeEntropy, Potential, SquaredQNorm
-from smdrepro.kernels.teams import Team, View, inside, load, rescale, store
+from smdrepro.kernels.teams import Team, View, load, masked, rescale, store
 
 
 class _NormScaling:
@@ -45,7 +45,7 @@ class _WeightScaling:
 
     @staticmethod
     def term(psi: Potential, region: Any, team: Team, chunk: int, z: Pack, raised: Pack) -> Pack:
-        return select(inside(team, chunk), raised, 0.0) if chunk == team.n_chunks - 1 else raised
+        return masked(team, chunk, raised, 0.0)
 
     @staticmethod
     def limit(psi: Potential, region: Any, total: Pack) -> Pack:

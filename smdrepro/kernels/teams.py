@@ -27,6 +27,7 @@ from smdrepro.kernels.pack import (
     lane_numbers,
     lane_sum,
     like,
+    select,
     width_of,
 )
 
@@ -38,7 +39,7 @@ store = method("store")  # (view, team, chunk, pack)
 
 team_sum = method("sum")  # (team, pack) → a number per run
 team_max = method("max")
-inside = method("inside")  # (team, chunk) → which lanes are real coordinates
+masked = method("masked")  # (team, chunk, pack, padding) → padding past the last coordinate
 view_of = method("view_of")  # (team, array, offset per run) → a view of memory
 shared_view = method("shared_view")  # (team, array) → a view of a vector common to all runs
 row_view = method("row_view")  # (team, array, offset, spare view) → a view to read twice
@@ -135,8 +136,8 @@ class AcrossCoordinates(NamedTuple):
     def max(self, x: Pack) -> Pack:
         return lane_max(x)
 
-    def inside(self, chunk: int) -> Pack:
-        return lane_numbers(self.zero) < self.size - chunk * width_of(self.zero)
+    def masked(self, chunk: int, x: Pack, padding: float) -> Pack:
+        return x if chunk < self.n_whole else select(lane_numbers(x) < self.n_left, x, padding)
 
     def view_of(self, array: Any, offset: Pack) -> View:
         return Contiguous(at(array, first_lane(offset)))
@@ -175,8 +176,8 @@ class AcrossRuns(NamedTuple):
     def max(self, x: Pack) -> Pack:
         return x
 
-    def inside(self, chunk: int) -> Pack:
-        return self.zero == 0
+    def masked(self, chunk: int, x: Pack, padding: float) -> Pack:
+        return x
 
     def view_of(self, array: Any, offset: Pack) -> View:
         return Scattered(at(array, 0), offset)

@@ -4,7 +4,7 @@ from typing import Any
 
 from smdrepro.kernels.coupled import coupled_divergence, coupled_value, norm_gradient
 from smdrepro.kernels.jit import by_class
-from smdrepro.kernels.pack import Pack, select
+from smdrepro.kernels.pack import Pack
 from smdrepro.kernels.potentials import (
     Potential,
     divergence,
@@ -13,7 +13,7 @@ from smdrepro.kernels.potentials import (
     potential,
     primal,
 )
-from smdrepro.kernels.teams import Team, View, inside, load, store, team_sum
+from smdrepro.kernels.teams import Team, View, load, masked, store, team_sum
 
 
 def _by_coupling(separable: Any, coupled: Any) -> Any:
@@ -33,7 +33,7 @@ def _fill_primal(psi: Potential, team: Team, z: View, w: View) -> None:
 def _value(psi: Potential, team: Team, w: View) -> Pack:
     total = team.zero
     for chunk in range(team.n_chunks):
-        total = total + select(inside(team, chunk), potential(psi, load(w, team, chunk)), 0.0)
+        total = total + masked(team, chunk, potential(psi, load(w, team, chunk)), 0.0)
     return team_sum(team, total)
 
 
@@ -41,7 +41,7 @@ def _divergence(psi: Potential, team: Team, w: View, v: View) -> Pack:
     total = team.zero
     for chunk in range(team.n_chunks):
         term = divergence(psi, load(w, team, chunk), load(v, team, chunk))
-        total = total + select(inside(team, chunk), term, 0.0)
+        total = total + masked(team, chunk, term, 0.0)
     return team_sum(team, total)
 
 
@@ -51,7 +51,7 @@ def _divergence_to_iterate(psi: Potential, team: Team, u: View, w: View, z: View
         term = divergence_from_dual(
             psi, load(u, team, chunk), load(w, team, chunk), load(z, team, chunk)
         )
-        total = total + select(inside(team, chunk), term, 0.0)
+        total = total + masked(team, chunk, term, 0.0)
     return team_sum(team, total)
 
 

@@ -3,9 +3,9 @@
 `pytest tests/cuda/test_ptx.py -s` prints each kernel's registers and spills.
 """
 
-import importlib.metadata
 import re
 import subprocess
+from importlib import metadata
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,6 +18,11 @@ from smdrepro.kernels.jit import signature_of
 
 pytest.importorskip("numba_cuda")
 backend = pytest.importorskip("smdrepro.kernels.cuda")
+
+try:
+    (PTXAS,) = (f.locate() for f in metadata.files("nvidia-cuda-nvcc") if f.stem == "ptxas")
+except metadata.PackageNotFoundError:
+    pytest.skip("needs ptxas: pip install 'cuda-toolkit[nvcc]'", allow_module_level=True)
 
 ONE_OF_EACH = [
     smd.Euclidean(),
@@ -35,9 +40,6 @@ def compile_instead(monkeypatch, tmp_path, request):
     """Make device="cuda" compile its kernel, and collect the PTX with what ptxas says of it."""
     card = SimpleNamespace(compute_capability=(9, 0))
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
-    (ptxas,) = (
-        f.locate() for f in importlib.metadata.files("nvidia-cuda-nvcc") if f.stem == "ptxas"
-    )
     built = SimpleNamespace()
 
     def engine(plan, report):
@@ -45,7 +47,7 @@ def compile_instead(monkeypatch, tmp_path, request):
         signature = signature_of(plan.job), signature_of(next(plan.spans(1)))
         built.ptx, _ = backend.cuda.compile_ptx(source, signature, cc=(9, 0))
         (tmp_path / "kernel.ptx").write_text(built.ptx)
-        command = [ptxas, "-v", "-arch=sm_90", "kernel.ptx"]
+        command = [PTXAS, "-v", "-arch=sm_90", "kernel.ptx"]
         log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
         for name in ("registers", "bytes stack frame", "bytes spill stores"):
             setattr(built, name.split()[-1], int(re.search(rf"(\d+) {name}", log.stderr)[1]))
