@@ -84,6 +84,13 @@ def _runs_that_fit(plan: Plan, free: float) -> int:
     return 1 + int((free - one) // (two - one))
 
 
+class NoneAsZero:
+    """numba-cuda compiles a None among a kernel's arguments, but cannot pass one."""
+
+    def prepare_args(self, kind: Any, value: Any, **context: Any) -> tuple[Any, Any]:
+        return (numba.int64, 0) if value is None else (kind, value)
+
+
 def _kernel(layout: Any, job: Job, span: Span) -> Any:
     backend, key = _backend(), (layout, variant_of(job))
     if key not in _compiled:
@@ -91,11 +98,16 @@ def _kernel(layout: Any, job: Job, span: Span) -> Any:
         if backend.SIMULATED:
             return backend.cuda.jit(source)
         signature = (signature_of(job), signature_of(span))
-        dispatcher = backend.cuda.jit(named_for_cache(source, signature))
+        dispatcher = backend.cuda.jit(named_for_cache(source, signature), extensions=[NoneAsZero()])
         compile_with_cache(dispatcher, signature, is_cacheable(job))
         dispatcher.disable_compile()
         _compiled[key] = dispatcher
     return _compiled[key]
+
+
+def _to_device(array: Array, copy: bool) -> Any:
+    # An axis of length 1 may have a stride of 0, which would change the array's type there.
+    return _backend().cuda.to_device(array.reshape(-1).reshape(array.shape), copy=copy)
 
 
 def _touch(arrays: list[Array]) -> None:
@@ -117,7 +129,7 @@ def _run_part(plan: Plan, layout: Any, report: Callable[[int], object]) -> None:
 
     def send(leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray) and id(leaf) not in on_device:
-            on_device[id(leaf)] = cuda.to_device(leaf, copy=id(leaf) not in blanks)
+            on_device[id(leaf)] = _to_device(leaf, copy=id(leaf) not in blanks)
         return on_device.get(id(leaf), leaf)
 
     device_job = map_leaves(send, job)
@@ -127,7 +139,7 @@ def _run_part(plan: Plan, layout: Any, report: Callable[[int], object]) -> None:
     blocks = -(-plan.n_runs * layout.group // threads)
     for span in plan.spans(length):
         kernel = _kernel(layout, job, span)
-        factors = cuda.to_device(span.multipliers)
+        factors = _to_device(span.multipliers, copy=True)
         kernel[blocks, threads](
             device_job, span._replace(multipliers=factors, source=map_leaves(send, span.source))
         )

@@ -61,7 +61,7 @@ class _WeightScaling:
 
 
 def scaling_for(psi: type, constraint: type) -> Any:
-    known = {
+    known: dict[Any, type] = {
         (SquaredQNorm, Unconstrained): _NormScaling,
         (NegativeEntropy, Simplex): _WeightScaling,
     }

@@ -3,6 +3,7 @@
 `pytest tests/cuda/test_ptx.py -s` prints each kernel's registers and spills.
 """
 
+import ctypes
 import re
 import subprocess
 from importlib import metadata
@@ -14,6 +15,7 @@ from problems import ALL_RECORDS, problem
 
 import smdrepro as smd
 from smdrepro import runs
+from smdrepro.engine import on_cuda
 from smdrepro.kernels.jit import signature_of
 
 pytest.importorskip("numba_cuda")
@@ -24,6 +26,7 @@ try:
 except metadata.PackageNotFoundError:
     pytest.skip("needs ptxas: pip install 'cuda-toolkit[nvcc]'", allow_module_level=True)
 
+CARD = SimpleNamespace(compute_capability=(9, 0))
 ONE_OF_EACH = [
     smd.Euclidean(),
     smd.QNorm(1.7),
@@ -38,8 +41,7 @@ SIZES = {"thread": 8, "warp": 256, "block": 1024, "long": 9000}
 @pytest.fixture
 def compile_instead(monkeypatch, tmp_path, request):
     """Make device="cuda" compile its kernel, and collect the PTX with what ptxas says of it."""
-    card = SimpleNamespace(compute_capability=(9, 0))
-    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: card)
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: CARD)
     built = SimpleNamespace()
 
     def engine(plan, report):
@@ -81,3 +83,46 @@ def test_float32_does_its_arithmetic_in_float32(compile_instead):
     smd.run_batch(*problem(2, 64), potential=smd.QNorm(1.7), dtype=np.float32, device="cuda")
     assert "fma.rn.f32" in compile_instead.ptx
     assert "fma.rn.f64" not in compile_instead.ptx
+
+
+@pytest.mark.parametrize("records", [{}, {"record": "regret", "comparator": [0] * 3}], ids=len)
+def test_a_launch_passes_what_the_kernel_declares(monkeypatch, records):
+    """The real dispatcher and argument marshalling, with only the driver's calls replaced."""
+    from numba.cuda import dispatcher
+    from numba.cuda.cudadrv import devicearray, driver
+
+    def to_device(array, copy):
+        memory = driver.MemoryPointer(None, driver.binding.CUdeviceptr(4096), array.nbytes)
+        return devicearray.DeviceNDArray(array.shape, array.strides, array.dtype, gpu_data=memory)
+
+    class Launched(Exception):
+        pass
+
+    def launch(stream, config, kernel, *arguments):
+        raise Launched(config, kernel, arguments)
+
+    monkeypatch.setattr(dispatcher, "get_current_device", lambda: CARD)
+    monkeypatch.setattr(
+        "numba.cuda.cudadrv.devices.get_context", lambda *_: SimpleNamespace(device=CARD)
+    )
+    monkeypatch.setattr(dispatcher._Kernel, "bind", lambda self: None)
+    monkeypatch.setattr(
+        "numba.cuda.codegen.CUDACodeLibrary.get_cufunc",
+        lambda library: SimpleNamespace(kernel=library.get_asm_str()),
+    )
+    monkeypatch.setattr(dispatcher, "LaunchConfig", SimpleNamespace)
+    monkeypatch.setattr(dispatcher, "launch", launch)
+    monkeypatch.setattr(backend.cuda, "to_device", to_device)
+    monkeypatch.setattr(on_cuda, "_backend", lambda: backend)
+    monkeypatch.setattr(on_cuda, "_free_bytes", lambda *_: 1e9)
+    monkeypatch.setattr(on_cuda, "is_cacheable", lambda job: False)
+    monkeypatch.setattr(on_cuda, "_compiled", {})
+    options = dict(potential=smd.QNorm(1.1), constraint=smd.Box([-1] * 3, 1), order=[1, 0])
+    with pytest.raises(Launched) as caught:
+        smd.run_batch(*problem(2, 3), n_runs=300, device="cuda", **options, **records)
+    config, ptx, arguments = caught.value.args
+    declared = re.findall(r"\.param \.([a-z])(\d+) ", ptx.partition(".entry")[2].partition(")")[0])
+    assert [(kind == "f", bits) for kind, bits in declared] == [
+        (isinstance(argument, ctypes.c_double), "64") for argument in arguments
+    ]
+    assert (config.grid, config.block) == ((3, 1, 1), (128, 1, 1))

@@ -1,0 +1,122 @@
+"""Measures that have no peer: hardware ceilings, threads, start-up, scaling and the exact step.
+
+python tests/benchmarks/limits.py
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from timing import medians, seconds
+
+import smdrepro as smd
+from smdrepro import theory
+from smdrepro.kernels.jit import Kernel
+from smdrepro.kernels.memory import at, load_pack, store_pack
+from smdrepro.kernels.pack import zeros
+
+FIRST_CALL = "import smdrepro as smd; smd.run([[1.0, 0], [1, 1]], [1, 2])"
+
+
+def python(script, **environment):
+    command = [sys.executable, "-c", script]
+    folder = Path(__file__).parent
+    return subprocess.check_output(command, env=os.environ | environment, cwd=folder, text=True)
+
+
+def multiply_add(memory, count):
+    """Twelve independent AVX2 chains, which is enough to fill the units."""
+    x = load_pack(at(memory, 0), zeros(memory, 48))
+    for _ in range(count):
+        x = x * 0.5 + 0.5
+    store_pack(at(memory, 0), x)
+
+
+def batch(n_runs=1024, size=100, n_steps=2000, psi=smd.Euclidean(), order="cyclic"):
+    X = np.random.default_rng(0).standard_normal((100, size)) / np.sqrt(size)
+    options = dict(potential=psi, n_runs=n_runs, n_steps=n_steps, order=order)
+    function = partial(smd.run_batch, X, X.sum(1), **options)
+    function()
+    return function
+
+
+def batch_times():
+    cases = [
+        batch(),
+        batch(size=8, n_steps=20_000),
+        batch(psi=smd.QNorm(1.7), order="iid", n_runs=128),
+    ]
+    print(*medians(cases, 3))
+
+
+def threads_and_ceiling():
+    script = "import limits; limits.batch_times()"
+    one, two = (np.array(python(script, NUMBA_NUM_THREADS=n).split(), float) for n in "12")
+    print("two threads against one:", (one / two).round(2))
+    kernel, memory = Kernel(multiply_add), np.ones(48)
+    kernel(memory, 1)
+    peak = 48e6 / medians([lambda: kernel(memory, 10**6)], 0.3)[0]
+    for size, n_steps, time in zip((100, 8), (2000, 20_000), one, strict=False):
+        rate = 2 * 1024 * size * n_steps / time
+        print(
+            f"Euclidean batch, d {size}: {rate / peak:.0%} of {peak / 1e9:.0f}e9 multiply-adds a second"
+        )
+
+
+def start_up():
+    times = {"cold": [], "warm": []}
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as cache:
+            for samples in times.values():
+                samples.append(seconds(partial(python, FIRST_CALL, NUMBA_CACHE_DIR=cache)))
+    for name, samples in times.items():
+        print(f"import and first call, {name}: {statistics.median(samples):.2f} s")
+
+
+def scaling():
+    base = dict(n_runs=256, size=100, n_steps=2000)
+    for name, value in base.items():
+        small, large = medians([batch(**base), batch(**base | {name: 10 * value})], 1)
+        print(f"ten times {name}: {large / small:.1f} times the time")
+
+
+def time_to_limit(X, y, limit, step, deadline):
+    """Find how many steps it takes to come within 1e-4 of the limit, and time that many."""
+
+    def run(n_steps, resume=None):
+        return smd.run(X, y, potential=smd.QNorm(1.1), step=step, n_steps=n_steps, resume=resume)
+
+    result, taken = run(0), 0
+    while np.linalg.norm(result.w - limit) > 1e-4 * np.linalg.norm(limit):
+        more = max(taken // 20, 1000)
+        try:
+            result, taken = run(more, result), taken + more
+        except smd.DivergenceError:
+            return np.inf
+        if taken > deadline:
+            return np.inf
+    return medians([lambda: run(taken)], 0.1)[0]
+
+
+def exact_step():
+    ratios = []
+    for seed in range(9):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((50, 100))
+        y = X[:, :10] @ rng.standard_normal(10)
+        limit = theory.bregman_projection(X, y, potential=smd.QNorm(1.1))
+        constant = min(time_to_limit(X, y, limit, s, 5e6) for s in np.geomspace(0.002, 0.1, 12))
+        exact = [time_to_limit(k * X, k * y, limit, "exact", 5e6) for k in (1, 1e-6, 1e6)]
+        ratios.append(np.array(exact) / constant)
+    print("exact step ÷ best constant step, at scales 1, 1e-6, 1e6")
+    print("  median", np.median(ratios, 0).round(2), "worst", np.max(ratios, 0).round(2))
+
+
+if __name__ == "__main__":
+    for measure in (threads_and_ceiling, start_up, scaling, exact_step):
+        measure()
