@@ -1,5 +1,6 @@
 """Mirror descent as a PyTorch optimiser. Needs the `torch` extra."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,15 +17,27 @@ from smdrepro.kernels.potentials import Euclidean, Potential
 
 _step = Kernel(watchful_step)
 _EVERYWHERE = Unconstrained()
-_CACHED_BLOCK = 1024
+_CACHED_BLOCK = 256
+_NATIVE = (torch.float32, torch.float64)
 
 
 def _working(tensor: torch.Tensor) -> torch.Tensor:
     """The tensor as the kernel takes it: itself, or else a copy."""
+    if tensor.dtype in _NATIVE and tensor.is_cpu and tensor.layout is torch.strided:
+        return tensor.detach().contiguous()
     if tensor.is_complex():
         raise TypeError("params must be real, not complex")
     dtype = torch.float64 if tensor.dtype == torch.float64 else torch.float32
     return tensor.detach().to_dense().to("cpu", dtype).contiguous()
+
+
+def _alike(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return a.dtype is b.dtype and a.shape == b.shape
+
+
+@functools.lru_cache(maxsize=64)
+def _description(psi: Potential) -> str:
+    return f"{type(psi).__name__}{tuple(psi)}"
 
 
 class MirrorDescent(torch.optim.Optimizer):
@@ -68,8 +81,7 @@ class MirrorDescent(torch.optim.Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Take one step. Raises `DivergenceError` if a weight stops being finite."""
-        with torch.enable_grad():
-            loss = None if closure is None else closure()
+        loss = None if closure is None else torch.enable_grad()(closure)()
         for group in self.param_groups:
             for param in group["params"]:
                 if param.grad is not None and param.numel():
@@ -77,11 +89,8 @@ class MirrorDescent(torch.optim.Optimizer):
         return loss
 
     def _state_for(self, param: torch.Tensor, w: torch.Tensor, psi: Potential) -> dict[str, Any]:
-        state, kind = self.state[param], f"{type(psi).__name__}{tuple(psi)}"
-        same = state.get("kind") == kind and all(
-            (state[name].shape, state[name].dtype) == (w.shape, w.dtype)
-            for name in ("dual", "seen")
-        )
+        state, kind = self.state[param], _description(psi)
+        same = state.get("kind") == kind and _alike(state["dual"], w) and _alike(state["seen"], w)
         if not same:
             checks.require_in_domain("params", w.numpy(), psi)
             unseen = torch.full_like(w, torch.nan)

@@ -44,6 +44,16 @@ def test_every_layout(psi, order, size):
         assert_allclose(batch.w[run], expected, **CLOSE)
 
 
+@pytest.mark.parametrize("stored, dtype", [(np.int8, np.float64), (np.float32, np.float32)])
+@pytest.mark.parametrize("size", [4, 7, 26])
+def test_side_by_side_rows_of_other_types(stored, dtype, size, tmp_path):
+    X = np.memmap(tmp_path / "X", stored, "w+", shape=(70, 5, size))
+    X[:] = np.random.default_rng(3).integers(-3, 4, X.shape)
+    y, psi = np.arange(5.0), smd.Euclidean()
+    expected = [naive.run(1.0 * x, y, range(5), 0.01, psi, smd.SquareLoss())[0][-1] for x in X]
+    assert_allclose(smd.run_batch(X, y, dtype=dtype).w, expected, atol=10 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("n_runs", [1, 33])
 @pytest.mark.parametrize("power", [0, 0.5])
 def test_every_record(n_runs, power, monkeypatch):

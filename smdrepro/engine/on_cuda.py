@@ -137,7 +137,8 @@ def _run_part(plan: Plan, layout: Any, report: Callable[[int], object]) -> None:
     length = int(min(max(_WORK_PER_LAUNCH / work, 4), _LONGEST_SPAN))
     threads = layout.threads_per_block
     blocks = -(-plan.n_runs * layout.group // threads)
-    for span in plan.spans(length):
+    for start in range(0, max(plan.n_steps, 1), length):
+        span = plan.span(start, length)
         kernel = _kernel(layout, job, span)
         factors = _to_device(span.multipliers, copy=True)
         kernel[blocks, threads](

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from smdrepro.checks import Array
-from smdrepro.engine.on_cpu import choose_layout
+from smdrepro.engine.on_cpu import choose_layout, fewest_side_by_side
 from smdrepro.engine.plan import Engine, Plan, arrays_in, map_leaves
 from smdrepro.engine.remote import spread
 
@@ -39,7 +39,8 @@ def _blocks(plan: Plan) -> list[slice]:
     """Each block is large enough to get the whole plan's layout, and so the same rounding."""
     team = choose_layout(plan).runs_per_team
     n_teams, work = plan.n_runs // team, plan.n_runs * plan.n_steps * plan.work_per_step
-    most = min(n_teams // min(team, 2), _MOST_TASKS, int(work / _LEAST_WORK_PER_TASK))
+    fewest_teams = -(-fewest_side_by_side(plan) // team) if team > 1 else 1
+    most = min(n_teams // fewest_teams, _MOST_TASKS, int(work / _LEAST_WORK_PER_TASK))
     count = max(most, 1)
     edges = [team * (n_teams * block // count) for block in range(count)]
     return [slice(*pair) for pair in itertools.pairwise([*edges, plan.n_runs])]

@@ -1,6 +1,6 @@
 """A batch of runs that has been checked and is ready for a device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias
 
@@ -86,16 +86,14 @@ class Plan:
         job = Job(job.algorithm, data, state, log, _rows(job.reference, runs), comparison)
         return replace(self, job=job, start=_rows(self.start, runs))
 
-    def spans(self, length: int) -> Iterator[Span]:
-        """The steps in slices, between which Python can see Ctrl-C and report progress."""
-        job, source = self.job, self.start
-        for start in range(0, max(self.n_steps, 1), length):
-            stop = min(start + length, self.n_steps)
-            epoch, position = divmod(self.order_before + start, job.data.order.period)
-            record = 0 if job.log is None else int(np.searchsorted(job.log.times[:-1], start))
-            factors = multipliers(self.schedule, self.steps_before + start, stop - start)
-            yield Span(start, stop, epoch, position, record, factors, source)
-            source = per_run(job.state.dual)
+    def span(self, start: int, length: int) -> Span:
+        """A slice of the steps. Between slices, Python can see Ctrl-C and report progress."""
+        job, stop = self.job, min(start + length, self.n_steps)
+        epoch, position = divmod(self.order_before + start, job.data.order.period)
+        record = 0 if job.log is None else int(np.searchsorted(job.log.times[:-1], start))
+        factors = multipliers(self.schedule, self.steps_before + start, stop - start)
+        source = per_run(job.state.dual) if start else self.start
+        return Span(start, stop, epoch, position, record, factors, source)
 
 
 # Carries out a plan, and reports how many more steps, summed over runs, have been taken.

@@ -27,6 +27,7 @@ from smdrepro.kernels.pack import (
     zeros,
 )
 from smdrepro.kernels.records import N_TALLIES, PRIMAL, REFERENCE
+from smdrepro.kernels.steps import is_coordinatewise
 from smdrepro.kernels.teams import Held, Team, View, load, view_of
 
 SIMULATED = bool(numba.config.ENABLE_CUDASIM)
@@ -141,7 +142,8 @@ def _power_of_two_from(count: int) -> int:
 def choose_layout(job: Job) -> Layout:
     """The choice ignores the number of runs, so that splitting a batch changes no result."""
     size = job.state.dual.shape[1]
-    widest = 16 if job.log is None else 8  # Records keep more vectors in registers.
+    plain = is_coordinatewise(type(job.algorithm.psi), type(job.algorithm.constraint))
+    widest = 16 if plain and job.log is None else 8  # The others keep more vectors in registers.
     group = _power_of_two_from(-(-size // 8))
     if group > 32:
         group = min(max(_power_of_two_from(-(-size // widest)), 32), _LARGEST_GROUP)

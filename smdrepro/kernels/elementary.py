@@ -17,7 +17,7 @@ from smdrepro.kernels.floats import (
     with_sign,
 )
 from smdrepro.kernels.jit import formula
-from smdrepro.kernels.pack import Pack, any_lane, like, maximum, minimum, select
+from smdrepro.kernels.pack import Pack, any_lane, like, maximum, minimum, rarely, select
 
 LN2 = math.log(2)
 SQRT2 = math.sqrt(2)
@@ -55,7 +55,7 @@ def _reduce(x: Pack) -> tuple[Pack, Pack]:
 def exp(x: Pack) -> Pack:
     n, r = _reduce(x)
     fraction = _exp_reduced(r)
-    if any_lane(~(abs(n) < exponent_range(x))):
+    if rarely(any_lane(~(abs(n) < exponent_range(x)))):
         return select(x < -_SATURATED, 0.0, select(x > _SATURATED, inf, ldexp(fraction, n)))
     return add_exponent(fraction, n)
 
@@ -81,7 +81,7 @@ def scaled_sinh(x: Pack, scale: float) -> Pack:
     even, odd = _cosh_reduced(r * r), r * _sinh_reduced(r * r)
     decay = add_exponent(like(x, 1.0), -2 * minimum(n, 40.0))
     fraction = scale * ((1 - decay) * even + (1 + decay) * odd)
-    if any_lane(n > exponent_range(x)):
+    if rarely(any_lane(n > exponent_range(x))):
         return with_sign(ldexp(fraction, n - 1), x)
     return with_sign(fraction * add_exponent(like(x, 0.5), n), x)
 

@@ -19,6 +19,7 @@ from smdrepro.kernels.pack import (
     emit_maximum,
     emit_minimum,
     lanewise,
+    on_gpu,
     primitive,
     select,
 )
@@ -143,6 +144,25 @@ def frexp(x: Pack) -> tuple[Pack, Pack]:
     return fraction, select(small, exponent - 64, exponent)
 
 
+def _two_chains(builder: ir.IRBuilder, terms: list[ir.Value], x: ir.Value) -> ir.Value:
+    """Horner's rule for the even powers and for the odd: the fewest operations but one."""
+    square = builder.fmul(x, x)
+    even, odd = (
+        functools.reduce(lambda total, c: _emit_fma(builder, total, square, c), half[::-1])
+        for half in (terms[::2], terms[1::2])
+    )
+    return _emit_fma(builder, odd, x, even)
+
+
+def _estrin(builder: ir.IRBuilder, terms: list[ir.Value], x: ir.Value) -> ir.Value:
+    """Pair the terms, then the pairs: the shortest wait."""
+    while len(terms) > 1:
+        pairs, odd_one = zip(terms[::2], terms[1::2], strict=False), terms[len(terms) // 2 * 2 :]
+        terms = [_emit_fma(builder, high, x, low) for low, high in pairs] + odd_one
+        x = builder.fmul(x, x)
+    return terms[0]
+
+
 def series(term: Callable[[int], float], low: float, high: float) -> Callable[[Pack], Pack]:
     """The primitive for Σ term(k) xᵏ on [low, high], as short as the pack's precision allows."""
 
@@ -158,15 +178,10 @@ def series(term: Callable[[int], float], low: float, high: float) -> Callable[[P
             kept = (kept - error * ripple)[:-1]
 
     def emit(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-        def horner(at: ir.Value, numbers: list[float]) -> ir.Value:
-            terms = (constant(x, number) for number in reversed(numbers))
-            return functools.reduce(lambda total, c: _emit_fma(builder, total, at, c), terms)
-
-        # Even and odd powers in two chains halve the latency.
-        head, *tail = coefficients(_format(x).dtype)
-        square = builder.fmul(x, x)
-        rest = _emit_fma(builder, horner(square, tail[1::2]), x, horner(square, tail[::2]))
-        return _emit_fma(builder, rest, x, constant(x, head))
+        head, *terms = (constant(x, number) for number in coefficients(_format(x).dtype))
+        # A narrow pack has no other work to hide a long chain of operations behind.
+        scheme = _estrin if x.type.count <= 8 and not on_gpu(builder) else _two_chains
+        return _emit_fma(builder, scheme(builder, terms, x), x, head)
 
     @lanewise(emit)
     def polynomial(x: Pack) -> Pack:

@@ -118,12 +118,13 @@ class Kernel:
         self._function, self._varying = function, slice(n_varying)
         self._entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
-    def __call__(self, *arguments: Any) -> Any:
+    def entry(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        """The compiled function, for these arguments or others of the very same types."""
         key = tuple(map(variant_of, arguments[self._varying]))
-        entry = self._entries.get(key)
-        if entry is None:
-            entry = self._entries[key] = self._compile(arguments)
-        return entry(*arguments)
+        return self._entries.get(key) or self._entries.setdefault(key, self._compile(arguments))
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.entry(arguments)(*arguments)
 
     def _compile(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         signature = tuple(map(signature_of, arguments))

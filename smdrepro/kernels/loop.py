@@ -4,7 +4,7 @@ from smdrepro.kernels.jit import formula
 from smdrepro.kernels.job import CONVERGED, DIVERGED, UNWANTED, Job, Log, Span, State
 from smdrepro.kernels.memory import Pointer, gather, scatter
 from smdrepro.kernels.orders import CYCLIC, pass_key, row_index
-from smdrepro.kernels.pack import Pack, any_lane, like, select
+from smdrepro.kernels.pack import Pack, any_lane, like, rarely, select
 from smdrepro.kernels.potentials import Potential, dual_padding
 from smdrepro.kernels.records import (
     DUAL,
@@ -100,7 +100,7 @@ def run_span(
     while True:
         ahead, target = row_at(matrix, team, chooser, index, spare), target_at(targets, run, index)
         position += 1
-        if position == order.period:
+        if rarely(position == order.period):
             epoch, position = epoch + 1, 0
             key = pass_key(order, chooser, epoch)
         index = row_index(order, chooser, key, position)
@@ -111,7 +111,7 @@ def run_span(
         activation = advance(psi, constraint, frame.point, pull, row, ahead, keep)
         activation, intercept = with_intercept(rule, activation, intercept, pull)
         broken = 0 * activation + 0 * pull != 0
-        if any_lane(broken) and any_lane(broken & (step > 0)):
+        if rarely(any_lane(broken)) and any_lane(broken & (step > 0)):
             step = _end(state, run, step, broken, DIVERGED, t)
             if not any_lane(step > 0):
                 break

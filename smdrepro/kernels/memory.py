@@ -125,6 +125,39 @@ def gather(memory: Any, offsets: Pack) -> Pack:
     return at(memory, 0)[offsets]
 
 
+def _emit_gather_four(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+    kind = signature.return_type.dtype
+    four = context.get_value_type(PackType(kind.dtype, 4)).as_pointer()
+    loaded = [
+        builder.load(builder.bitcast(address, four), align=_alignment(kind))
+        for address in _addresses(context, builder, signature, values)
+    ]
+
+    def joined(parts: list[ir.Value]) -> ir.Value:
+        if len(parts) == 1:
+            return parts[0]
+        halves = joined(parts[: len(parts) // 2]), joined(parts[len(parts) // 2 :])
+        return shuffle(builder, *halves, range(4 * len(parts)))
+
+    def mixed(first: ir.Value, second: ir.Value, *pattern: int) -> ir.Value:
+        """In each block of four, 0 to 3 pick from `first` and 4 to 7 from `second`."""
+        blocks = range(0, kind.width, 4)
+        picks = [block + n % 4 + n // 4 * kind.width for block in blocks for n in pattern]
+        return shuffle(builder, first, second, picks)
+
+    # The usual 4 × 4 transposition, on all blocks at once.
+    a, b, c, d = (joined(loaded[lane::4]) for lane in range(4))
+    pairs = [(mixed(a, b, *p), mixed(c, d, *p)) for p in ((0, 4, 2, 6), (1, 5, 3, 7))]
+    columns = [mixed(*pair, *p) for p in ((0, 1, 4, 5), (2, 3, 6, 7)) for pair in pairs]
+    return context.make_tuple(builder, signature.return_type, columns)
+
+
+@primitive(lambda *kinds: types.UniTuple(_loaded_type(*kinds), 4), _emit_gather_four)
+def gather_four(memory: Any, offsets: Pack) -> tuple[Pack, ...]:
+    """`gather` at the offsets and at the next three, with a quarter of the loads."""
+    return tuple(gather(memory, offsets + shift) for shift in range(4))
+
+
 def _emit_scatter(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
     memory, offsets, kind = signature.args
     x = widen(context, builder, values[2], kind, PackType(memory.dtype, offsets.width))

@@ -109,10 +109,14 @@ def is_float(vector: ir.Value) -> bool:
     return not isinstance(vector.type.element, ir.IntType)
 
 
+def on_gpu(builder: ir.IRBuilder) -> bool:
+    return builder.module.triple.startswith("nvptx")
+
+
 def call_intrinsic(builder: ir.IRBuilder, name: str, *values: ir.Value) -> ir.Value:
     kind = values[0].type
     if isinstance(kind, ir.VectorType):
-        if builder.module.triple.startswith("nvptx"):  # NVVM has scalar intrinsics only.
+        if on_gpu(builder):  # NVVM has scalar intrinsics only.
             columns = zip(*(lanes_of(builder, value) for value in values), strict=True)
             return assemble(builder, [call_intrinsic(builder, name, *lane) for lane in columns])
         suffix = f"v{kind.count}{kind.element.intrinsic_name}"
@@ -296,3 +300,14 @@ def _emit_any(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) 
 @primitive(lambda mask: types.boolean, _emit_any)
 def any_lane(mask: Pack) -> bool:
     return bool(np.any(mask))
+
+
+def _expectation(outcome: bool) -> Callable[[bool], bool]:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        return call_intrinsic(builder, "expect", values[0], values[0].type(outcome))
+
+    return primitive(lambda condition: types.boolean, emit)(lambda condition: condition)
+
+
+# Hints that let the usual path through a loop run straight on, with no jump taken.
+usually, rarely = _expectation(True), _expectation(False)

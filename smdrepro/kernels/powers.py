@@ -17,7 +17,7 @@ from smdrepro.kernels.floats import (
     with_sign,
 )
 from smdrepro.kernels.jit import formula, method
-from smdrepro.kernels.pack import Pack, any_lane, like, maximum, select
+from smdrepro.kernels.pack import Pack, any_lane, like, maximum, rarely, select
 
 _LARGEST_MULTIPLIED = 128
 _exp2_reduced = series(lambda k: LN2**k / factorial(k), -0.51, 0.51)
@@ -38,7 +38,7 @@ def general_power(x: Pack, exponent: float) -> Pack:
     """For an exponent above −1. Zero and infinity stay as they are."""
     p = like(x, exponent)
     fraction, e = normal_frexp(x)
-    if not any_lane(~(abs(e) < exponent_range(x) / maximum(p, 1.0) - 1) & (x != 0)):
+    if not rarely(any_lane(~(abs(e) < exponent_range(x) / maximum(p, 1.0) - 1) & (x != 0))):
         m, n = _power_parts(fraction, e, p)
         return select(x == 0, x, add_exponent(m, n))
     fraction, e = frexp(x)

@@ -50,9 +50,8 @@ class SparseRow(NamedTuple):
     length: int
 
     def load(self, team: Team, chunk: int) -> Pack:
-        wanted = lane_numbers(team.zero) + chunk * width_of(team.zero)
-        values = like(team.zero, gather(self.values, minimum(wanted, self.length - 1)))
-        return select(wanted < self.length, values, 0.0)
+        wanted, entries = _entries(self, team, chunk)
+        return select(wanted == entries, like(team.zero, gather(self.values, entries)), 0.0)
 
 
 class SparseMatrix(NamedTuple):
@@ -68,16 +67,25 @@ class SparseMatrix(NamedTuple):
         return SparseRow(at(self.values, start), at(self.columns, start), stop - start)
 
     def expect(self, team: Team, run: Pack, index: Pack, is_next: bool) -> None:
-        for entry in range(self.starts[first_lane(index)], self.starts[first_lane(index) + 1], 8):
+        start, stop = self.starts[first_lane(index)], self.starts[first_lane(index) + 1]
+        if is_next and stop - start < 32:  # The hardware keeps up with these by itself.
+            return
+        for entry in range(start, stop, 16):
             prefetch(at(self.values, entry))
+            prefetch(at(self.values, entry + 8))
             prefetch(at(self.columns, entry))
 
 
 @formula
-def _columns(row: SparseRow, team: Team, chunk: int) -> Pack:
-    """Spare lanes repeat the last column. They load zero, and lose to it when stored."""
+def _entries(row: SparseRow, team: Team, chunk: int) -> tuple[Pack, Pack]:
+    """Spare lanes repeat the last entry. They load zero, and lose to it when stored."""
     wanted = lane_numbers(team.zero) + chunk * width_of(team.zero)
-    return gather(row.columns, minimum(wanted, row.length - 1))
+    return wanted, wanted if width_of(team.zero) == 1 else minimum(wanted, row.length - 1)
+
+
+@formula
+def _columns(row: SparseRow, team: Team, chunk: int) -> Pack:
+    return gather(row.columns, _entries(row, team, chunk)[1])
 
 
 def _by_density(sparse: Any, dense: Any) -> Any:

@@ -8,7 +8,7 @@ from smdrepro.kernels.constraints import Box, Constraint, Unconstrained
 from smdrepro.kernels.jit import by_class, formula, method
 from smdrepro.kernels.links import Link, link_slope, link_value
 from smdrepro.kernels.losses import Loss, loss_slope
-from smdrepro.kernels.pack import Pack, any_lane, select
+from smdrepro.kernels.pack import Pack, any_lane, rarely, select
 from smdrepro.kernels.potentials import Potential, primal
 from smdrepro.kernels.projections import confine, settle
 from smdrepro.kernels.roots import Hyperplane, shift_onto
@@ -89,7 +89,7 @@ def _advance_fused(
         dual = confine(box, team, row, chunk, dual)
         store(point.z, team, chunk, dual)
         w = primal(psi, dual)
-        if keep or team.n_chunks == 1:  # In registers, the branch would cost more than the store.
+        if rarely(keep) or team.n_chunks == 1:  # In registers, a branch would cost more.
             store(point.w, team, chunk, w)
         total = total + w * load(ahead, team, chunk)
     return team_sum(team, total)
@@ -99,14 +99,15 @@ def _advance_sparse(
     psi: Potential, box: Constraint, point: Iterate, pull: Pack, row: View, ahead: View, keep: bool
 ) -> Pack:
     """Touch only the coordinates where the two rows are not zero."""
-    team, total = point.team, point.team.zero
+    team = point.team
     descend(box, team, point.z, pull, row)
     if keep:
         fill_primal(psi, team, point.z, point.w)
+    a = b = c = d = team.zero  # Four sums take turns, so that none waits for the last.
     for chunk in range(n_row_chunks(ahead, team)):
         w = primal(psi, load_beside(ahead, point.z, team, chunk))
-        total = total + w * load(ahead, team, chunk)
-    return team_sum(team, total)
+        a, b, c, d = b, c, d, a + w * load(ahead, team, chunk)
+    return team_sum(team, (a + b) + (c + d))
 
 
 def _advance_and_project(
@@ -126,12 +127,13 @@ def _advance_scaled(
         dual = load(z, team, chunk) - pull * load(row, team, chunk)
         store(z, team, chunk, dual)
         raised = primal(psi, dual)
-        store(w, team, chunk, raised)
+        if rarely(keep) or team.n_chunks == 1:
+            store(w, team, chunk, raised)
         terms = terms + scaling_term(psi, region, team, chunk, dual, raised)
         inner = inner + raised * load(ahead, team, chunk)
     total = team_sum(team, terms)
     limit = scaling_limit(psi, region, total)
-    if not any_lane((total > limit) | (total < 1 / limit)):
+    if not rarely(any_lane((total > limit) | (total < 1 / limit))):
         factor = scaling_factor(psi, region, team, z, total, keep)
         if keep:
             rescale(team, w, factor)

@@ -13,6 +13,7 @@ from smdrepro.kernels.memory import (
     Pointer,
     at,
     gather,
+    gather_four,
     load_head,
     load_pack,
     prefetch,
@@ -28,6 +29,7 @@ from smdrepro.kernels.pack import (
     lane_sum,
     like,
     select,
+    usually,
     width_of,
 )
 
@@ -66,13 +68,13 @@ class Contiguous(NamedTuple):
 
     def load(self, team: Team, chunk: int) -> Pack:
         start = chunk * width_of(team.zero)
-        if chunk < team.n_whole:
+        if usually(chunk < team.n_whole):
             return like(team.zero, load_pack(at(self.pointer, start), team.zero))
         return like(team.zero, load_head(at(self.pointer, start), team.zero, team.n_left))
 
     def store(self, team: Team, chunk: int, x: Pack) -> None:
         start = chunk * width_of(team.zero)
-        if chunk < team.n_whole:
+        if usually(chunk < team.n_whole):
             store_pack(at(self.pointer, start), x)
         else:
             store_head(at(self.pointer, start), x, team.n_left)
@@ -137,7 +139,9 @@ class AcrossCoordinates(NamedTuple):
         return lane_max(x)
 
     def masked(self, chunk: int, x: Pack, padding: float) -> Pack:
-        return x if chunk < self.n_whole else select(lane_numbers(x) < self.n_left, x, padding)
+        if usually(chunk < self.n_whole):
+            return x
+        return select(lane_numbers(x) < self.n_left, x, padding)
 
     def view_of(self, array: Any, offset: Pack) -> View:
         return Contiguous(at(array, first_lane(offset)))
@@ -186,7 +190,16 @@ class AcrossRuns(NamedTuple):
         return Broadcast(at(array, 0))
 
     def row_view(self, array: Any, offset: Pack, spare: View) -> View:
-        copy(self, Scattered(at(array, 0), offset), spare)
+        if self.size < 4:
+            copy(self, Scattered(at(array, 0), offset), spare)
+            return spare
+        for block in range(0, self.size, 4):
+            first = min(block, self.size - 4)  # The last block overlaps the one before.
+            a, b, c, d = gather_four(at(array, first), offset)
+            store(spare, self, first, like(self.zero, a))
+            store(spare, self, first + 1, like(self.zero, b))
+            store(spare, self, first + 2, like(self.zero, c))
+            store(spare, self, first + 3, like(self.zero, d))
         return spare
 
     def row_chooser(self, run: Pack) -> Pack:

@@ -67,7 +67,7 @@ def contest(n_runs, size, psi, order, n_steps, rng):
     peers["PyTorch graph"] = graphed_torch(X, y, step, rows, psi)
     options = dict(potential=psi, step=step, n_steps=n_steps, order=order, rng=1, device="cuda")
     case = f"{n_runs} runs, d {size}, {n_steps} steps, {psi!r}, {order}"
-    return race("GPU", case, lambda: smd.run_batch(X, y, **options).w, peers, budget=0.4)
+    return race("GPU", case, lambda: smd.run_batch(X, y, **options).w, peers)
 
 
 def main():

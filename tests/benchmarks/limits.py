@@ -16,10 +16,12 @@ from timing import medians, seconds
 
 import smdrepro as smd
 from smdrepro import theory
+from smdrepro.kernels.cpu import VECTOR_BYTES
 from smdrepro.kernels.jit import Kernel
 from smdrepro.kernels.memory import at, load_pack, store_pack
 from smdrepro.kernels.pack import zeros
 
+LANES = 12 * VECTOR_BYTES // 8  # Twelve independent chains fill the units.
 FIRST_CALL = "import smdrepro as smd; smd.run([[1.0, 0], [1, 1]], [1, 2])"
 
 
@@ -30,16 +32,15 @@ def python(script, **environment):
 
 
 def multiply_add(memory, count):
-    """Twelve independent AVX2 chains, which is enough to fill the units."""
-    x = load_pack(at(memory, 0), zeros(memory, 48))
+    x = load_pack(at(memory, 0), zeros(memory, LANES))
     for _ in range(count):
         x = x * 0.5 + 0.5
     store_pack(at(memory, 0), x)
 
 
-def batch(n_runs=1024, size=100, n_steps=2000, psi=smd.Euclidean(), order="cyclic"):
+def batch(n_runs=1024, size=100, n_steps=2000, order="cyclic", **options):
     X = np.random.default_rng(0).standard_normal((100, size)) / np.sqrt(size)
-    options = dict(potential=psi, n_runs=n_runs, n_steps=n_steps, order=order)
+    options |= dict(n_runs=n_runs, n_steps=n_steps, order=order)
     function = partial(smd.run_batch, X, X.sum(1), **options)
     function()
     return function
@@ -49,23 +50,21 @@ def batch_times():
     cases = [
         batch(),
         batch(size=8, n_steps=20_000),
-        batch(psi=smd.QNorm(1.7), order="iid", n_runs=128),
+        batch(potential=smd.QNorm(1.7), order="iid", n_runs=128),
     ]
-    print(*medians(cases, 3))
+    print(*medians(cases, 7))
 
 
 def threads_and_ceiling():
     script = "import limits; limits.batch_times()"
     one, two = (np.array(python(script, NUMBA_NUM_THREADS=n).split(), float) for n in "12")
     print("two threads against one:", (one / two).round(2))
-    kernel, memory = Kernel(multiply_add), np.ones(48)
+    kernel, memory = Kernel(multiply_add), np.ones(LANES)
     kernel(memory, 1)
-    peak = 48e6 / medians([lambda: kernel(memory, 10**6)], 0.3)[0]
+    peak = LANES * 1e6 / medians([lambda: kernel(memory, 10**6)])[0]
     for size, n_steps, time in zip((100, 8), (2000, 20_000), one, strict=False):
         rate = 2 * 1024 * size * n_steps / time
-        print(
-            f"Euclidean batch, d {size}: {rate / peak:.0%} of {peak / 1e9:.0f}e9 multiply-adds a second"
-        )
+        print(f"Euclidean batch, d {size}: {rate / peak:.0%} of {peak:.2g} multiply-adds a second")
 
 
 def start_up():
@@ -81,7 +80,7 @@ def start_up():
 def scaling():
     base = dict(n_runs=256, size=100, n_steps=2000)
     for name, value in base.items():
-        small, large = medians([batch(**base), batch(**base | {name: 10 * value})], 1)
+        small, large = medians([batch(**base), batch(**base | {name: 10 * value})])
         print(f"ten times {name}: {large / small:.1f} times the time")
 
 
@@ -100,7 +99,7 @@ def time_to_limit(X, y, limit, step, deadline):
             return np.inf
         if taken > deadline:
             return np.inf
-    return medians([lambda: run(taken)], 0.1)[0]
+    return medians([lambda: run(taken)], 1)[0]
 
 
 def exact_step():
@@ -109,7 +108,7 @@ def exact_step():
         rng = np.random.default_rng(seed)
         X = rng.standard_normal((50, 100))
         y = X[:, :10] @ rng.standard_normal(10)
-        limit = theory.bregman_projection(X, y, potential=smd.QNorm(1.1))
+        limit = theory.project_onto_solutions(X, y, potential=smd.QNorm(1.1))
         constant = min(time_to_limit(X, y, limit, s, 5e6) for s in np.geomspace(0.002, 0.1, 12))
         exact = [time_to_limit(k * X, k * y, limit, "exact", 5e6) for k in (1, 1e-6, 1e6)]
         ratios.append(np.array(exact) / constant)

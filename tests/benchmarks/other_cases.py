@@ -59,9 +59,7 @@ def single_calls(rng, scale, psi):
         "Learner.update": (update, update_in_numpy),
     }
     for name, (ours, theirs) in contests.items():
-        yield race(
-            f"maps, {scale}", f"{name}, {psi!r}, d {size}", ours, {"NumPy": theirs}, 1e-8, 0.1
-        )
+        yield race(f"maps, {scale}", f"{name}, {psi!r}, d {size}", ours, {"NumPy": theirs})
 
 
 def maps(rng):
@@ -115,7 +113,7 @@ def torch_step(rng, scale, q):
     ours, peer = MirrorDescent([mine], 1e-9, smd.QNorm(q)), RoundTrip([theirs], {})
     peers = {"PyTorch": lambda: peer.step() or theirs.detach()}
     case = f"MirrorDescent.step, q {q}, {size} weights"
-    return race(f"optimiser, {scale}", case, lambda: ours.step() or mine.detach(), peers, 1e-4, 0.3)
+    return race(f"optimiser, {scale}", case, lambda: ours.step() or mine.detach(), peers, 1e-4)
 
 
 def optimiser(rng):

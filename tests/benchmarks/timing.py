@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+TURN = 0.15  # Seconds.
+
 
 @dataclass
 class Outcome:
@@ -32,21 +34,24 @@ def seconds(function, calls=1):
     return (time.perf_counter() - start) / calls
 
 
-def medians(functions, budget):
-    """Median times over interleaved rounds, so that a noisy moment hits every function alike."""
+def turn(function, once):
+    """Call it for a while. Time the later calls, once a rival's threads have stopped spinning."""
+    calls, start, times = math.ceil(1e-3 / once), time.perf_counter(), []
+    while not times or times[-1][1] < start + TURN:
+        times.append((seconds(function, calls), time.perf_counter()))
+    return statistics.median(took for took, ended in times if ended >= start + 0.7 * TURN)
+
+
+def medians(functions, rounds=3):
+    """Median times over interleaved turns, so that a noisy moment hits every function alike."""
     first = [seconds(function) for function in functions]
-    if sum(first) > 4 * budget:
+    if sum(first) > 2:
         return first
-    calls = [math.ceil(2e-3 / once) for once in first]
-    round_time = sum(once * count for once, count in zip(first, calls, strict=True))
-    samples = [[] for _ in functions]
-    for _ in range(int(np.clip(budget / round_time, 3, 15))):
-        for function, count, times in zip(functions, calls, samples, strict=True):
-            times.append(seconds(function, count))
-    return [statistics.median(times) for times in samples]
+    samples = [list(map(turn, functions, first)) for _ in range(rounds)]
+    return np.median(samples, axis=0).tolist()
 
 
-def race(group, case, ours, peers, tolerance=1e-8, budget=0.5):
+def race(group, case, ours, peers, tolerance=1e-8):
     """Check each peer's answer against ours, then time us against the fastest."""
     answer, trial = np.asarray(ours()), {}
     for name, peer in peers.items():
@@ -54,10 +59,10 @@ def race(group, case, ours, peers, tolerance=1e-8, budget=0.5):
         if not error <= tolerance:
             raise AssertionError(f"{case}: {name} differs by {error:.1e}")
         trial[name] = seconds(peer)
-        if trial[name] < budget / 20:
+        if trial[name] < 0.025:
             trial[name] = min(seconds(peer) for _ in range(3))
     close = [name for name in peers if trial[name] < 1.3 * min(trial.values())]
-    mine, *others = medians([ours, *(peers[name] for name in close)], budget)
+    mine, *others = medians([ours, *(peers[name] for name in close)])
     theirs, name = min(zip(others, close, strict=True))
     outcome = Outcome(group, case, mine, name, theirs)
     print(outcome, flush=True)

@@ -46,7 +46,7 @@ def compile_instead(monkeypatch, tmp_path, request):
 
     def engine(plan, report):
         source = backend.kernel_source(backend.choose_layout(plan.job), plan.job)
-        signature = signature_of(plan.job), signature_of(next(plan.spans(1)))
+        signature = signature_of(plan.job), signature_of(plan.span(0, 1))
         built.ptx, _ = backend.cuda.compile_ptx(source, signature, cc=(9, 0))
         (tmp_path / "kernel.ptx").write_text(built.ptx)
         command = [PTXAS, "-v", "-arch=sm_90", "kernel.ptx"]
