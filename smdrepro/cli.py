@@ -16,7 +16,7 @@ from smdrepro.report.plan import make_plan
 from smdrepro.report.progress import RunProgress
 from smdrepro.report.publish import publish_files
 from smdrepro.report.results import GALLERY
-from smdrepro.report.runner import run_plan
+from smdrepro.report.runner import run_plan, usual_jobs
 from smdrepro.report.settings import gather_settings
 from smdrepro.report.summary import SUMMARY, summary_files
 from smdrepro.report.terminal import print_notebooks, print_parameters, print_verdicts
@@ -85,10 +85,8 @@ def list_notebooks(names: tuple[str, ...]) -> None:
     "-j",
     "--jobs",
     type=click.IntRange(min=1),
-    default=1,
-    show_default=True,
     metavar="N",
-    help="Notebooks to run at once. They share the cores.",
+    help="Notebooks to run at once, sharing the cores.  [default: 4, or 1 at the paper profile]",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Send batches to this Dask scheduler.")
 @click.option(
@@ -102,7 +100,7 @@ def run(
     pairs: tuple[tuple[str, str], ...],
     files: tuple[Path, ...],
     out: str,
-    jobs: int,
+    jobs: int | None,
     **shorthands: str | None,
 ) -> None:
     """Run notebooks and judge their claims.
@@ -113,7 +111,7 @@ def run(
     given = dict(pairs) | {name: value for name, value in shorthands.items() if value is not None}
     plan = make_plan(find_notebooks(names), gather_settings(files, given), out)
     with RunProgress(len(plan.jobs)) as progress:
-        outcomes = run_plan(plan, jobs, progress)
+        outcomes = run_plan(plan, jobs or usual_jobs(plan), progress)
     print_verdicts(outcomes)
     if plan.jobs[0].point:
         publish_files(plan.folder, summary_files(outcomes))

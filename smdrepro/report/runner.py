@@ -33,6 +33,11 @@ class Outcome:
         return not self.error and all(claim.verdict != "fails" for claim in self.claims.values())
 
 
+def usual_jobs(plan: Plan) -> int:
+    """Compiling and drawing use one core, and only at the paper's sizes do the batches dominate."""
+    return 1 if any(job.overrides.get("profile") == "paper" for job in plan.jobs) else 4
+
+
 def share_cores(cores: int, requested_jobs: int, n_jobs: int) -> tuple[int, int]:
     """How many notebooks run at once, and how many threads each gets."""
     at_once = min(requested_jobs, n_jobs, cores)
