@@ -1,10 +1,10 @@
 """Carry out a plan on the CPU."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, repeat
 
-from smdrepro.engine.plan import Plan
+from smdrepro.engine.plan import Plan, Report
 from smdrepro.engine.threads import share_out, thread_count
 from smdrepro.kernels.cpu import VECTOR_BYTES, Layout
 from smdrepro.kernels.orders import CYCLIC, GIVEN
@@ -42,7 +42,7 @@ def choose_layout(plan: Plan) -> Layout:
     return Layout(lanes // 4 if plan.size <= lanes // 4 else lanes // 2)
 
 
-def run_on_cpu(plan: Plan, report: Callable[[int], object]) -> None:
+def run_on_cpu(plan: Plan, report: Report) -> None:
     layout, work = choose_layout(plan), plan.work_per_step
     team = layout.runs_per_team
     length = int(min(max(_WORK_PER_CALL / (team * work), 4), _LONGEST_SPAN))

@@ -1,7 +1,6 @@
 """Carry out a plan in blocks of runs, on the workers of an executor."""
 
 import itertools
-from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 
 from smdrepro.checks import Array
 from smdrepro.engine.on_cpu import choose_layout, fewest_side_by_side
-from smdrepro.engine.plan import Engine, Plan, arrays_in, map_leaves
+from smdrepro.engine.plan import Engine, Plan, Report, arrays_in, map_leaves
 from smdrepro.engine.remote import spread
 
 _MOST_TASKS = 64
@@ -71,7 +70,7 @@ def _run_block(engine: Engine, block: Plan, shared: list[Array]) -> list[Array]:
 def through(executor: Executor, engine: Engine) -> Engine:
     """An engine that has the workers of `executor` run `engine`."""
 
-    def run_on_executor(plan: Plan, report: Callable[[int], object]) -> None:
+    def run_on_executor(plan: Plan, report: Report) -> None:
         blocks = [plan.subset(runs) for runs in _blocks(plan)]
         # A subset makes new views of what differs between runs, and keeps the rest as it is.
         kept = arrays_in(blocks[0])

@@ -96,8 +96,9 @@ class Plan:
         return Span(start, stop, epoch, position, record, factors, source)
 
 
-# Carries out a plan, and reports how many more steps, summed over runs, have been taken.
-Engine: TypeAlias = Callable[[Plan, Callable[[int], object]], None]
+# Is told how many more steps, summed over runs, have been taken.
+Report: TypeAlias = Callable[[int], object]
+Engine: TypeAlias = Callable[[Plan, Report], None]
 
 
 def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:

@@ -14,6 +14,7 @@ from smdrepro.kernels.floats import (
     rint,
     series,
     sqrt,
+    tame_quotient,
     with_sign,
 )
 from smdrepro.kernels.jit import formula
@@ -101,7 +102,7 @@ def sigmoid(x: Pack) -> Pack:
 @formula
 def log_near_one(a: Pack, b: Pack) -> Pack:
     """log(a / b) for ratios between √½ and √2."""
-    s = (a - b) / (a + b)
+    s = tame_quotient(a - b, a + b)
     return s * _twice_atanh(s * s)
 
 
