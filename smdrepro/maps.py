@@ -4,6 +4,7 @@ The last axis holds the coordinates, and any leading axes are a batch. Results a
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,15 @@ from smdrepro.checks import Array
 from smdrepro.engine.threads import PIECE, map_pieces
 from smdrepro.kernels import pointwise
 from smdrepro.kernels.constraints import Box, Constraint, Unconstrained, VectorBox
-from smdrepro.kernels.jit import Kernel
+from smdrepro.kernels.jit import kernel_for_parts
 from smdrepro.kernels.parts import parameter
 from smdrepro.kernels.potentials import Euclidean, Potential
 
-_mirror = Kernel(pointwise.mirror_rows, n_varying=1)
-_primal = Kernel(pointwise.primal_rows, n_varying=1)
-_value = Kernel(pointwise.value_rows, n_varying=1)
-_divergence = Kernel(pointwise.divergence_rows, n_varying=1)
-_step = Kernel(pointwise.primal_step_rows, n_varying=2)
+_mirror = kernel_for_parts(pointwise.mirror_rows, 1)
+_primal = kernel_for_parts(pointwise.primal_rows, 1)
+_value = kernel_for_parts(pointwise.value_rows, 1)
+_divergence = kernel_for_parts(pointwise.divergence_rows, 1)
+_step = kernel_for_parts(pointwise.primal_step_rows, 2)
 
 
 def _size(array: Array) -> int:
@@ -34,7 +35,7 @@ def can_split(psi: Potential, region: Constraint) -> bool:
     return psi.separable and type(region) in (Unconstrained, Box)
 
 
-def _map(kernel: Kernel, psi: Potential, source: Array, target: Array) -> bool:
+def _map(kernel: Callable[..., bool], psi: Potential, source: Array, target: Array) -> bool:
     if psi.separable:
         return all(map_pieces(kernel, (psi, 0), source.ravel(), target.ravel()))
     return kernel(psi, _size(source), source.ravel(), target.ravel())
@@ -46,10 +47,8 @@ def _pieces_divergence(psi: Potential, w: Array, v: Array) -> float:
     return float(value[0])
 
 
-def _matched(names: str, first: Array, second: Array) -> list[Array]:
+def _broadcast(names: str, first: Array, second: Array) -> list[Array]:
     """Broadcast the batch axes. The coordinates must match as they are."""
-    if first.shape == second.shape:
-        return [first, second]
     problem = f"{names} must have matching shapes, not {first.shape} and {second.shape}"
     if _size(first) != _size(second):
         raise ValueError(problem)
@@ -112,7 +111,9 @@ def bregman(psi: Potential, w: ArrayLike, v: ArrayLike) -> Any:
     2.0
     """
     psi = checks.potential(psi)
-    w, v = _matched("w and v", checks.floats("w", w), checks.floats("v", v))
+    w, v = checks.floats("w", w), checks.floats("v", v)
+    if w.shape != v.shape:
+        w, v = _broadcast("w and v", w, v)
     values = np.empty(w.shape[:-1])
     if w.size > PIECE and values.size == 1 and psi.separable:
         values[...] = total = sum(map_pieces(_pieces_divergence, [psi], w.ravel(), v.ravel()))
@@ -139,15 +140,19 @@ def mirror_step(
     array([0.5, 2.5])
     """
     psi, step = checks.potential(psi), parameter("step", step, at_least=0)
-    w, grad = _matched("w and grad", checks.floats("w", w), checks.floats("grad", grad))
+    w, grad = checks.floats("w", w), checks.floats("grad", grad)
+    if w.shape != grad.shape:
+        w, grad = _broadcast("w and grad", w, grad)
     size = _size(w)
     region = checks.constraint(constraint, psi, size)
     new = np.empty(w.shape)
-    given, flat = (w.ravel(), grad.ravel()), new.ravel()
-    if can_split(psi, region):  # This step needs no room to work in.
-        ordinary = all(map_pieces(_step, (psi, region, step, 0), *given, flat, flat))
+    old, gradient, flat = w.ravel(), grad.ravel(), new.ravel()
+    if not can_split(psi, region):
+        ordinary = _step(psi, region, step, size, old, gradient, np.empty(size), flat)
+    elif flat.size <= PIECE:  # These steps need no room to work in.
+        ordinary = _step(psi, region, step, 0, old, gradient, flat, flat)
     else:
-        ordinary = _step(psi, region, step, size, *given, np.empty(size), flat)
+        ordinary = all(map_pieces(_step, (psi, region, step, 0), old, gradient, flat, flat))
     if not ordinary:
         checks.require_in_domain("w", w, psi)
         checks.require_finite("grad", grad)

@@ -12,7 +12,7 @@ from smdrepro.engine.threads import PIECE, map_pieces
 from smdrepro.errors import DivergenceError, NoBoundError
 from smdrepro.kernels import pointwise
 from smdrepro.kernels.constraints import Constraint
-from smdrepro.kernels.jit import Kernel
+from smdrepro.kernels.jit import kernel_for_parts
 from smdrepro.kernels.losses import LinearLoss
 from smdrepro.kernels.parts import parameter
 from smdrepro.kernels.potentials import Euclidean, Potential
@@ -20,7 +20,7 @@ from smdrepro.maps import can_split, clip_to_box, dual_region, starting_dual
 from smdrepro.runs import run
 from smdrepro.schedules import PowerDecay, checked_schedule, multiplier
 
-_step = Kernel(pointwise.dual_step, n_varying=2)
+_step = kernel_for_parts(pointwise.dual_step, 2)
 
 
 class Learner:
@@ -56,7 +56,8 @@ class Learner:
     @property
     def w(self) -> Array:
         """A copy of the current weights."""
-        return clip_to_box(self._w.copy(), self._region).reshape(self._shape)
+        w = clip_to_box(self._w.copy(), self._region)
+        return w if w.shape == self._shape else w.reshape(self._shape)
 
     @property
     def dual(self) -> Array:
@@ -70,10 +71,8 @@ class Learner:
             raise ValueError(f"grad must have the shape of w, {self._shape}, not {grad.shape}")
         eta = self._step * multiplier(self._schedule, self.n_steps + 1)
         dual, w = self._next_dual, self._next_w
-        numbers, arrays = (self._psi, self._dual_region, eta), (self._dual, grad.ravel(), dual, w)
-        if not (
-            all(map_pieces(_step, numbers, *arrays)) if self._split else _step(*numbers, *arrays)
-        ):
+        given = self._psi, self._dual_region, eta, self._dual, grad.ravel(), dual, w
+        if not (all(map_pieces(_step, given[:3], *given[3:])) if self._split else _step(*given)):
             checks.require_finite("grad", grad)
             raise DivergenceError(self.n_steps + 1)
         self._dual, self._next_dual, self._w, self._next_w = dual, self._dual, w, self._w

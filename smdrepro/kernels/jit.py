@@ -111,16 +111,16 @@ class Kernel:
     """A CPU entry point, compiled once for each variant of its arguments.
 
     Calls skip Numba's type dispatch, which costs more than a small kernel. In return, arrays must
-    be C-contiguous and aligned. With `n_varying`, only so many leading arguments may change type.
+    be C-contiguous and aligned.
     """
 
-    def __init__(self, function: Callable[..., Any], n_varying: int | None = None) -> None:
-        self._function, self._varying = function, slice(n_varying)
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
         self._entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
-    def entry(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    def entry(self, arguments: tuple[Any, ...], n_varying: int | None = None) -> Callable[..., Any]:
         """The compiled function, for these arguments or others of the very same types."""
-        key = tuple(map(variant_of, arguments[self._varying]))
+        key = tuple(map(variant_of, arguments[:n_varying]))
         return self._entries.get(key) or self._entries.setdefault(key, self._compile(arguments))
 
     def __call__(self, *arguments: Any) -> Any:
@@ -131,3 +131,22 @@ class Kernel:
         jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
         dispatcher = jit(named_for_cache(self._function, signature))
         return compile_with_cache(dispatcher, signature, is_cacheable(arguments))
+
+
+def kernel_for_parts(function: Callable[..., Any], n_parts: int) -> Callable[..., Any]:
+    """A `Kernel` for short vectors, of which only the first one or two arguments change type.
+
+    Those are parts, which cannot be altered. So the same objects again need not be looked at.
+    """
+    kernel, last = Kernel(function), n_parts - 1
+    latest: Any = (None, None, None)
+
+    def call(*arguments: Any) -> Any:
+        nonlocal latest
+        first, other, entry = latest
+        if arguments[0] is not first or arguments[last] is not other:
+            entry = kernel.entry(arguments, n_parts)
+            latest = arguments[0], arguments[last], entry
+        return entry(*arguments)
+
+    return call

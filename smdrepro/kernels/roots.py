@@ -9,7 +9,7 @@ from typing import NamedTuple
 from smdrepro.kernels.coupled import norm_factor
 from smdrepro.kernels.floats import epsilon, largest, smallest, sqrt, with_sign
 from smdrepro.kernels.jit import by_class, formula
-from smdrepro.kernels.pack import Pack, any_lane, like, maximum, select
+from smdrepro.kernels.pack import Pack, any_lane, like, maximum, rarely, select
 from smdrepro.kernels.potentials import Potential, SquaredQNorm, primal, primal_slope
 from smdrepro.kernels.rows import Unit, in_units, load_beside, n_row_chunks, unit_for
 from smdrepro.kernels.teams import Team, View, load, masked, team_max, team_sum
@@ -54,11 +54,8 @@ def _probe_separable(
     for chunk in range(n_row_chunks(plane.normal, team)):
         x, dual = _shifted(team, z, plane, t, chunk)
         w = primal(psi, dual)
-        term = select(x == 0, 0.0, x * w)
-        level = level + term
-        size = size + abs(term)
-        free = (dual > plane.floor) & (x != 0)
-        slope = slope + select(free, x * x * primal_slope(psi, dual, w), 0.0)
+        term, rate = x * w, select(dual > plane.floor, primal_slope(psi, dual, w), 0.0)
+        level, size, slope = level + term, size + abs(term), slope + x * x * rate
     return team_sum(team, level), team_sum(team, slope), team_sum(team, size)
 
 
@@ -122,8 +119,10 @@ def shift_onto(psi: Potential, team: Team, z: View, plane: Hyperplane) -> tuple[
         usable = (newton > low) & (newton < high)
         if iteration >= _TRUSTED_NEWTON_STEPS:
             usable = usable & (abs(newton - reach) < 0.5 * last_move)
-        middle = select(high > 4 * low, sqrt(low) * sqrt(high), 0.5 * low + 0.5 * high)
         searching = searching & ~((newton == reach) & (slope < inf))
-        guess = select(searching, select(usable, newton, middle), reach)
+        guess = newton
+        if rarely(any_lane(~usable | ~searching)):  # A branch, so the next probe need not wait.
+            middle = select(high > 4 * low, sqrt(low) * sqrt(high), 0.5 * low + 0.5 * high)
+            guess = select(searching, select(usable, newton, middle), reach)
         last_move, reach = abs(guess - reach), guess
     return side * select(reach > 0.5 * largest(zero), inf, reach), miss

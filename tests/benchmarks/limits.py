@@ -21,7 +21,7 @@ from smdrepro.kernels.jit import Kernel
 from smdrepro.kernels.memory import at, load_pack, store_pack
 from smdrepro.kernels.pack import zeros
 
-LANES = 12 * VECTOR_BYTES // 8  # Twelve independent chains fill the units.
+LANES = 4 * VECTOR_BYTES // 8  # Three such packs are twelve chains, which fill the units.
 FIRST_CALL = "import smdrepro as smd; smd.run([[1.0, 0], [1, 1]], [1, 2])"
 
 
@@ -33,9 +33,10 @@ def python(script, **environment):
 
 def multiply_add(memory, count):
     x = load_pack(at(memory, 0), zeros(memory, LANES))
+    y, z = x + 1, x + 2
     for _ in range(count):
-        x = x * 0.5 + 0.5
-    store_pack(at(memory, 0), x)
+        x, y, z = x * 0.3 + 0.5, y * 0.3 + 0.5, z * 0.3 + 0.5
+    store_pack(at(memory, 0), x + y + z)
 
 
 def batch(n_runs=1024, size=100, n_steps=2000, order="cyclic", **options):
@@ -61,7 +62,7 @@ def threads_and_ceiling():
     print("two threads against one:", (one / two).round(2))
     kernel, memory = Kernel(multiply_add), np.ones(LANES)
     kernel(memory, 1)
-    peak = LANES * 1e6 / medians([lambda: kernel(memory, 10**6)])[0]
+    peak = 3 * LANES * 1e6 / medians([lambda: kernel(memory, 10**6)])[0]
     for size, n_steps, time in zip((100, 8), (2000, 20_000), one, strict=False):
         rate = 2 * 1024 * size * n_steps / time
         print(f"Euclidean batch, d {size}: {rate / peak:.0%} of {peak:.2g} multiply-adds a second")
@@ -84,36 +85,38 @@ def scaling():
         print(f"ten times {name}: {large / small:.1f} times the time")
 
 
-def time_to_limit(X, y, limit, step, deadline):
+def time_to_limit(X, y, psi, limit, step):
     """Find how many steps it takes to come within 1e-4 of the limit, and time that many."""
 
     def run(n_steps, resume=None):
-        return smd.run(X, y, potential=smd.QNorm(1.1), step=step, n_steps=n_steps, resume=resume)
+        return smd.run(X, y, potential=psi, step=step, n_steps=n_steps, resume=resume)
 
     result, taken = run(0), 0
     while np.linalg.norm(result.w - limit) > 1e-4 * np.linalg.norm(limit):
-        more = max(taken // 20, 1000)
+        more = max(taken // 20, 100)
         try:
             result, taken = run(more, result), taken + more
         except smd.DivergenceError:
             return np.inf
-        if taken > deadline:
+        if taken > 5e6:
             return np.inf
     return medians([lambda: run(taken)], 1)[0]
 
 
+def exact_over_constant(psi, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((50, 100))
+    y = X[:, :10] @ rng.standard_normal(10)
+    limit = theory.project_onto_solutions(X, y, potential=psi)
+    constant = min(time_to_limit(X, y, psi, limit, step) for step in np.geomspace(0.002, 0.2, 15))
+    return [time_to_limit(k * X, k * y, psi, limit, "exact") / constant for k in (1, 1e-6, 1e6)]
+
+
 def exact_step():
-    ratios = []
-    for seed in range(9):
-        rng = np.random.default_rng(seed)
-        X = rng.standard_normal((50, 100))
-        y = X[:, :10] @ rng.standard_normal(10)
-        limit = theory.project_onto_solutions(X, y, potential=smd.QNorm(1.1))
-        constant = min(time_to_limit(X, y, limit, s, 5e6) for s in np.geomspace(0.002, 0.1, 12))
-        exact = [time_to_limit(k * X, k * y, limit, "exact", 5e6) for k in (1, 1e-6, 1e6)]
-        ratios.append(np.array(exact) / constant)
     print("exact step ÷ best constant step, at scales 1, 1e-6, 1e6")
-    print("  median", np.median(ratios, 0).round(2), "worst", np.max(ratios, 0).round(2))
+    for psi in (smd.QNorm(1.1), smd.ElasticNet(3)):
+        ratios = np.round([exact_over_constant(psi, seed) for seed in range(9)], 1)
+        print(f"  {psi!r}: median {np.median(ratios, 0)}, worst {ratios.max(0)}")
 
 
 if __name__ == "__main__":
