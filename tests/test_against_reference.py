@@ -34,12 +34,13 @@ def test_runs_side_by_side_with_their_own_data(parts):
 @pytest.mark.parametrize("size", [1, 4, 5, 16, 17, 49, 130, 3001])
 @pytest.mark.parametrize("order", ["cyclic", "shuffle"])
 @pytest.mark.parametrize("psi", [smd.Euclidean(), smd.QNorm(1.7)], ids=repr)
-def test_every_layout(psi, order, size):
-    (X, _), (_, y) = problem(6, size), problem(6, 1, 70)
-    w0 = np.random.default_rng(1).standard_normal((70, size))
+@pytest.mark.parametrize("n_runs", [70, 150])
+def test_every_layout(psi, order, size, n_runs):
+    (X, _), (_, y) = problem(6, size), problem(6, 1, n_runs)
+    w0 = np.random.default_rng(1).standard_normal((n_runs, size))
     batch = smd.run_batch(X, y, potential=psi, step=0.1, n_steps=15, order=order, rng=2, w0=w0)
-    rows = smd.sample_order(order, 6, 15, rng=2, n_runs=70)
-    for run in (0, 17, 69):
+    rows = smd.sample_order(order, 6, 15, rng=2, n_runs=n_runs)
+    for run in (0, 17, n_runs - 1):
         expected = naive.run(X, y[run], rows[run], 0.1, psi, smd.SquareLoss(), w0=w0[run])[0][-1]
         assert_allclose(batch.w[run], expected, **CLOSE)
 

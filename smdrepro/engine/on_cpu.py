@@ -19,26 +19,28 @@ _LONGEST_SPAN = 2**15
 _TEAM_BYTES = 128
 
 
-def fewest_side_by_side(plan: Plan) -> int:
-    """Fewer runs go one by one. Long runs gain less from a team, and want more cores."""
-    return max(2 * _TEAM_BYTES // plan.job.state.dual.itemsize, plan.size // 2)
+def fewest_side_by_side(plan: Plan, lanes: int) -> int:
+    """The runs that repay teams of so many. Long runs gain less, and want more cores."""
+    is_wide = lanes * plan.job.state.dual.itemsize > _TEAM_BYTES
+    return max((4 if is_wide else 2) * lanes, plan.size // 2)
 
 
 def choose_layout(plan: Plan) -> Layout:
     """The choice ignores the thread count, so that results do not depend on it."""
     matrix, _, order = plan.job.data
     itemsize = plan.job.state.dual.itemsize
-    lanes = _TEAM_BYTES // itemsize
+    lanes, four_vectors = _TEAM_BYTES // itemsize, 4 * VECTOR_BYTES // itemsize
     if isinstance(matrix, SparseMatrix):
         return Layout(1 if type(plan.job.algorithm.psi) is Euclidean else 4)
-    if plan.n_runs >= fewest_side_by_side(plan):
+    if plan.n_runs >= fewest_side_by_side(plan, lanes):
         shared = not order.run_stride and not matrix.run_stride
         if shared and order.kind in (CYCLIC, GIVEN) and plan.size <= 4096:
-            return Layout(lanes, AcrossRunsInStep)
+            wide = plan.size <= 2048 and plan.n_runs >= fewest_side_by_side(plan, four_vectors)
+            return Layout(four_vectors if wide else lanes, AcrossRunsInStep)
         if plan.size <= 96:
             return Layout(lanes, AcrossRuns)
     if plan.size > 48:
-        return Layout(4 * VECTOR_BYTES // itemsize)
+        return Layout(four_vectors)
     return Layout(lanes // 4 if plan.size <= lanes // 4 else lanes // 2)
 
 

@@ -38,7 +38,7 @@ def _blocks(plan: Plan) -> list[slice]:
     """Each block is large enough to get the whole plan's layout, and so the same rounding."""
     team = choose_layout(plan).runs_per_team
     n_teams, work = plan.n_runs // team, plan.n_runs * plan.n_steps * plan.work_per_step
-    fewest_teams = -(-fewest_side_by_side(plan) // team) if team > 1 else 1
+    fewest_teams = -(-fewest_side_by_side(plan, team) // team) if team > 1 else 1
     most = min(n_teams // fewest_teams, _MOST_TASKS, int(work / _LEAST_WORK_PER_TASK))
     count = max(most, 1)
     edges = [team * (n_teams * block // count) for block in range(count)]

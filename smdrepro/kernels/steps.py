@@ -14,7 +14,7 @@ from smdrepro.kernels.projections import confine, settle
 from smdrepro.kernels.roots import Hyperplane, shift_onto
 from smdrepro.kernels.rows import SparseRow, dot, load_beside, n_row_chunks, store_beside
 from smdrepro.kernels.scaling import scaling_factor, scaling_for, scaling_limit, scaling_term
-from smdrepro.kernels.teams import Team, View, load, rescale, store, team_sum
+from smdrepro.kernels.teams import Team, View, load, read_ahead, rescale, store, team_sum
 from smdrepro.kernels.vectors import fill_primal
 
 pull_for = method("pull")  # z moves by −pull · x
@@ -92,6 +92,7 @@ def _advance_fused(
         if rarely(keep) or team.n_chunks == 1:  # In registers, a branch would cost more.
             store(point.w, team, chunk, w)
         total = total + w * load(ahead, team, chunk)
+        read_ahead(ahead, team, chunk)
     return team_sum(team, total)
 
 
@@ -131,6 +132,7 @@ def _advance_scaled(
             store(w, team, chunk, raised)
         terms = terms + scaling_term(psi, region, team, chunk, dual, raised)
         inner = inner + raised * load(ahead, team, chunk)
+        read_ahead(ahead, team, chunk)
     total = team_sum(team, terms)
     limit = scaling_limit(psi, region, total)
     if not rarely(any_lane((total > limit) | (total < 1 / limit))):

@@ -8,7 +8,7 @@ and the GPU's in `cuda.py`.
 
 from typing import Any, NamedTuple
 
-from smdrepro.kernels.jit import formula, method
+from smdrepro.kernels.jit import by_class, formula, method
 from smdrepro.kernels.memory import (
     Pointer,
     at,
@@ -35,6 +35,7 @@ from smdrepro.kernels.pack import (
 
 Team = Any
 View = Any
+_LONG_ROW = 2048
 
 load = method("load")  # (view, team, chunk) → pack, with zeros past the last coordinate
 store = method("store")  # (view, team, chunk, pack)
@@ -109,6 +110,18 @@ class Held(NamedTuple):
 
     def load(self, team: Team, chunk: int) -> Pack:
         return self.pack
+
+
+def _read_ahead(row: Contiguous, team: Team, chunk: int) -> None:
+    if team.size > _LONG_ROW:
+        for start in range(0, width_of(team.zero), 8):
+            prefetch(at(row.pointer, chunk * width_of(team.zero) + start + _LONG_ROW // 4))
+
+
+# While a loop works on one chunk of a long row, have the memory send a later one.
+read_ahead = by_class(
+    lambda row, *_: _read_ahead if row is Contiguous else lambda row, team, chunk: None
+)
 
 
 @formula
