@@ -67,7 +67,9 @@ def test_the_thread_count_changes_no_bit():
 
 
 def test_ctrl_c_ends_a_run_that_would_take_years():
-    script = BATCH + "batch(1); print(flush=True); batch(1e15)"
+    # Tests started in the background inherit the signal as ignored.
+    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    script += BATCH + "batch(1); print(flush=True); batch(1e15)"
     pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
         process.stdout.readline()
