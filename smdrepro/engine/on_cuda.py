@@ -3,17 +3,16 @@
 import functools
 import importlib
 import importlib.util
-import threading
 import warnings
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numba
+import numpy as np
 
 from smdrepro.checks import Array
-from smdrepro.engine.gpu_memory import KEPT_BYTES, Arena, Marshaller, Workspace, fault_in
 from smdrepro.engine.plan import Plan, Report, arrays_in, map_leaves
+from smdrepro.engine.threads import share_out
 from smdrepro.errors import DeviceError
 from smdrepro.kernels.jit import (
     compile_with_cache,
@@ -29,9 +28,9 @@ _WORK_PER_LAUNCH = 2**35  # Coordinates visited: well under a second.
 _FEWEST_BUSY_RUNS = 1024  # Fewer leave part of the card idle, and take no less time.
 _LONGEST_SPAN = 2**16
 _USABLE_SHARE = 0.8
+_BYTES_PER_TOUCH = 2**23
 
 _compiled: dict[Any, Any] = {}
-_one_job_at_a_time = threading.Lock()  # They share a workspace.
 
 
 @functools.cache
@@ -56,11 +55,6 @@ def _backend() -> Any:
             f" {remedy}"
         )
     return backend
-
-
-@functools.cache
-def _workspace(context: Any) -> Workspace:
-    return Workspace(_backend().cuda)
 
 
 def _bytes_of(plan: Plan) -> int:
@@ -90,6 +84,13 @@ def _runs_that_fit(plan: Plan, free: float) -> int:
     return 1 + int((free - one) // (two - one))
 
 
+class NoneAsZero:
+    """numba-cuda compiles a None among a kernel's arguments, but cannot pass one."""
+
+    def prepare_args(self, kind: Any, value: Any, **context: Any) -> tuple[Any, Any]:
+        return (numba.int64, 0) if value is None else (kind, value)
+
+
 def _kernel(layout: Any, job: Job, span: Span) -> Any:
     backend, key = _backend(), (layout, variant_of(job))
     if key not in _compiled:
@@ -97,49 +98,61 @@ def _kernel(layout: Any, job: Job, span: Span) -> Any:
         if backend.SIMULATED:
             return backend.cuda.jit(source)
         signature = (signature_of(job), signature_of(span))
-        dispatcher = backend.cuda.jit(named_for_cache(source, signature), extensions=[Marshaller()])
+        dispatcher = backend.cuda.jit(named_for_cache(source, signature), extensions=[NoneAsZero()])
         compile_with_cache(dispatcher, signature, is_cacheable(job))
-        dispatcher._specialized = True  # As after cuda.jit(signature): no dispatch on types.
+        dispatcher.disable_compile()
         _compiled[key] = dispatcher
     return _compiled[key]
 
 
-def _distinct(arrays: Iterable[Array], without: Iterable[Array] = ()) -> list[Array]:
-    excluded = set(map(id, without))
-    return list({id(array): array for array in arrays if id(array) not in excluded}.values())
+def _to_device(array: Array, copy: bool) -> Any:
+    # An axis of length 1 may have a stride of 0, which would change the array's type there.
+    return _backend().cuda.to_device(array.reshape(-1).reshape(array.shape), copy=copy)
 
 
-def _run_part(plan: Plan, layout: Any, workspace: Workspace, report: Report) -> None:
+def _touch(arrays: list[Array]) -> None:
+    """Fault in fresh pages on all cores while the GPU works. The copy back would do it on one."""
+
+    def touch(piece: Array) -> Iterator[None]:
+        piece[::4096] = 0
+        yield
+
+    flat = [array.reshape(-1).view(np.uint8) for array in arrays if array.size]
+    starts = [(raw, start) for raw in flat for start in range(0, raw.size, _BYTES_PER_TOUCH)]
+    share_out(touch, (raw[start : start + _BYTES_PER_TOUCH] for raw, start in starts))
+
+
+def _run_part(plan: Plan, layout: Any, report: Report) -> None:
+    cuda, job = _backend().cuda, plan.job
+    blanks = {id(array): array for array in plan.blanks}
+    on_device: dict[int, Any] = {}
+
+    def send(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray) and id(leaf) not in on_device:
+            on_device[id(leaf)] = _to_device(leaf, copy=id(leaf) not in blanks)
+        return on_device.get(id(leaf), leaf)
+
+    device_job = map_leaves(send, job)
     work = max(plan.n_runs, _FEWEST_BUSY_RUNS) * plan.work_per_step
     length = int(min(max(_WORK_PER_LAUNCH / work, 4), _LONGEST_SPAN))
-    span, step, threads = plan.span(0, length), plan.job.state.step, layout.threads_per_block
+    threads = layout.threads_per_block
     blocks = -(-plan.n_runs * layout.group // threads)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*Grid size")  # A small batch is the user's choice.
-        launch = _kernel(layout, plan.job, span)[blocks, threads, workspace.stream]
-
-    factors, blanks = span.multipliers.copy(), _distinct(plan.blanks)
-    inputs = _distinct(arrays_in(replace(plan, schedule=None)).values(), plan.outputs)
-    updated = _distinct(plan.outputs, blanks)
-    arena = Arena(workspace, [factors, *inputs, *updated, *blanks])
-    arena.upload([factors, *inputs, *updated])
-    job = map_leaves(arena.resident, plan.job)
-    while True:
-        launch(job, map_leaves(arena.resident, span._replace(multipliers=factors)))
+    for start in range(0, max(plan.n_steps, 1), length):
+        span = plan.span(start, length)
+        kernel = _kernel(layout, job, span)
+        factors = _to_device(span.multipliers, copy=True)
+        kernel[blocks, threads](
+            device_job, span._replace(multipliers=factors, source=map_leaves(send, span.source))
+        )
         if span.start == 0:
-            fault_in(blanks)
-        workspace.stream.synchronize()
+            _touch(list(blanks.values()))
+        cuda.synchronize()
         report(plan.n_runs * (span.stop - span.start))
-        if span.stop == plan.n_steps:
-            break
-        arena.download([step])
-        if not step.any():
+        if span.stop < plan.n_steps and not device_job.state.step.copy_to_host().any():
             report(plan.n_runs * (plan.n_steps - span.stop))
             break
-        span = plan.span(span.stop, length)
-        factors[: len(span.multipliers)] = span.multipliers
-        arena.upload([factors])
-    arena.download([*updated, *blanks])
+    for place, array in {id(array): array for array in plan.outputs if array.size}.items():
+        on_device[place].copy_to_host(array)
 
 
 def run_on_cuda(plan: Plan, report: Report) -> None:
@@ -149,12 +162,9 @@ def run_on_cuda(plan: Plan, report: Report) -> None:
     if plan.size > backend.LARGEST_SIZE:
         limit = f"device='cuda' takes at most {backend.LARGEST_SIZE:,}"
         raise ValueError(f"X has {plan.size:,} features, and {limit}")
-    layout, context = backend.choose_layout(plan.job), backend.cuda.current_context()
-    with _one_job_at_a_time:
-        workspace = _workspace(context)
-        large = _bytes_of(plan) > KEPT_BYTES / 2 or layout.n_chunks > 1
-        count = _runs_that_fit(plan, _free_bytes(layout, plan.job)) if large else plan.n_runs
+    layout = backend.choose_layout(plan.job)
+    count = _runs_that_fit(plan, _free_bytes(layout, plan.job))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Grid size")  # A small batch is the user's choice.
         for first in range(0, plan.n_runs, count):
-            _run_part(plan.subset(slice(first, first + count)), layout, workspace, report)
-            if large and not backend.SIMULATED:  # Numba would sit on the freed memory.
-                context.memory_manager.deallocations.clear()
+            _run_part(plan.subset(slice(first, first + count)), layout, report)

@@ -34,7 +34,6 @@ SIMULATED = bool(numba.config.ENABLE_CUDASIM)
 # The simulator has no shuffles, so there every reduction goes through shared memory.
 WARP = 1 if SIMULATED else 32
 _THREADS_PER_BLOCK = 8 if SIMULATED else 128
-_BUSY_THREADS = 0 if SIMULATED else 2**15  # With fewer, spread each run more thinly.
 _LARGEST_GROUP = 256
 LARGEST_SIZE = 2**18  # Beyond this, the threads' local memory would crowd out the data.
 
@@ -141,17 +140,16 @@ def _power_of_two_from(count: int) -> int:
 
 
 def choose_layout(job: Job) -> Layout:
-    n_runs, size = job.state.dual.shape
+    """The choice ignores the number of runs, so that splitting a batch changes no result."""
+    size = job.state.dual.shape[1]
     plain = is_coordinatewise(type(job.algorithm.psi), type(job.algorithm.constraint))
     widest = 16 if plain and job.log is None else 8  # The others keep more vectors in registers.
     group = _power_of_two_from(-(-size // 8))
-    while group < min(size, 32) and n_runs * group < _BUSY_THREADS:
-        group *= 2
     if group > 32:
         group = min(max(_power_of_two_from(-(-size // widest)), 32), _LARGEST_GROUP)
     share = -(-size // group)
     if share <= widest:
-        return Layout(group, share, 1)
+        return Layout(group, share + share % 2, 1)
     return Layout(group, 8, _power_of_two_from(-(-share // 8)))
 
 

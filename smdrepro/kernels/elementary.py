@@ -14,7 +14,6 @@ from smdrepro.kernels.floats import (
     rint,
     series,
     sqrt,
-    tame_quotient,
     with_sign,
 )
 from smdrepro.kernels.jit import formula
@@ -102,7 +101,7 @@ def sigmoid(x: Pack) -> Pack:
 @formula
 def log_near_one(a: Pack, b: Pack) -> Pack:
     """log(a / b) for ratios between √½ and √2."""
-    s = tame_quotient(a - b, a + b)
+    s = (a - b) / (a + b)
     return s * _twice_atanh(s * s)
 
 

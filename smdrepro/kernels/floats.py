@@ -13,13 +13,11 @@ from numpy.polynomial import Chebyshev, Polynomial
 from smdrepro.kernels.jit import formula
 from smdrepro.kernels.pack import (
     Pack,
-    assemble,
     bits_of,
     call_intrinsic,
     constant,
     emit_maximum,
     emit_minimum,
-    lanes_of,
     lanewise,
     on_gpu,
     primitive,
@@ -58,24 +56,6 @@ def _emit_fma(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
 def fma(a: Pack, b: Any, c: Any) -> Pack:
     """a * b + c, rounded once."""
     return (np.asarray(a, np.longdouble) * b + c).astype(a.dtype)
-
-
-def _emit_tame_quotient(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
-    double = ir.DoubleType()
-    if not on_gpu(builder) or b.type.element != double:
-        return builder.fdiv(a, b)
-    # A GPU's own division branches for each lane, so that the lanes cannot overlap.
-    estimate = ir.InlineAsm(ir.FunctionType(double, [double]), "rcp.approx.ftz.f64 $0, $1;", "=d,d")
-    inverse = assemble(builder, [builder.call(estimate, [lane]) for lane in lanes_of(builder, b)])
-    error = _emit_fma(builder, builder.fsub(constant(b, -0.0), b), inverse, constant(b, 1.0))
-    first = builder.fmul(a, inverse)
-    return _emit_fma(builder, first, _emit_fma(builder, error, error, error), first)
-
-
-@lanewise(_emit_tame_quotient)
-def tame_quotient(a: Pack, b: Pack) -> Pack:
-    """a / b to about a unit in the last place, for b of ordinary size."""
-    return a / b
 
 
 def _emit_copysign(builder: ir.IRBuilder, size: ir.Value, sign: ir.Value) -> ir.Value:

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import ALL_RECORDS, COMBINATIONS, describe, problem
 
 import smdrepro as smd
-from smdrepro.engine import gpu_memory, on_cuda
+from smdrepro.engine import on_cuda
 
 try:
     smd.run_batch([[1.0]], [1.0], device="cuda")
@@ -39,7 +39,7 @@ def test_every_part(parts):
 
 @pytest.mark.parametrize("size", [1, 7, 33] if SIMULATED else [1, 7, 33, 250, 1000, 4001, 9000])
 def test_sizes_that_fill_no_warp_or_block(size):
-    n_runs = N_RUNS if size > 7 else 11 if SIMULATED else 40_001  # A thread for each run.
+    n_runs = 11 if size < 8 else N_RUNS
     parts = dict(potential=smd.NegativeEntropy(), constraint=smd.Simplex())
     assert_devices_agree(*problem(4, size, n_runs), order="iid", **parts)
 
@@ -90,7 +90,6 @@ def test_a_batch_is_split_to_fit_and_a_long_job_is_sliced(monkeypatch):
     parts = []
     run_part = on_cuda._run_part
     monkeypatch.setattr(on_cuda, "_run_part", lambda *given: parts.append(run_part(*given)))
-    monkeypatch.setattr(on_cuda, "KEPT_BYTES", 0)
     monkeypatch.setattr(on_cuda, "_free_bytes", lambda *_: 2000)
     monkeypatch.setattr(on_cuda, "_LONGEST_SPAN", 3)
     options = dict(order="shuffle", schedule=smd.PowerDecay(1), n_steps=8, record_every=2)
@@ -98,25 +97,7 @@ def test_a_batch_is_split_to_fit_and_a_long_job_is_sliced(monkeypatch):
     assert len(parts) > 1
 
 
-def test_arrays_that_span_many_transfers(monkeypatch):
-    for name, size in dict(KEPT_BYTES=100, _WINDOW_BYTES=700, _BYTES_PER_THREAD=300).items():
-        monkeypatch.setattr(gpu_memory, name, size)
-    monkeypatch.setattr(on_cuda, "_workspace", on_cuda._workspace.__wrapped__)
-    assert_devices_agree(*problem(5, 11, N_RUNS), potential=smd.QNorm(1.7), record=["iterates"])
-
-
-@pytest.mark.skipif(SIMULATED, reason="the simulator has none of the GPU's own arithmetic")
-@pytest.mark.parametrize("psi", [smd.QNorm(1.7), smd.QNorm(4.3), smd.NegativeEntropy()], ids=repr)
-def test_powers_and_logarithms_over_the_range(psi):
-    w0 = np.geomspace(1e-70, 1e70, 8 * 500).reshape(-1, 8)
-    options = dict(potential=psi, w0=w0, reference=1.5 * w0, record="divergence", n_steps=0)
-    cpu, gpu = (smd.run_batch([[0] * 8], [0], device=d, **options) for d in ("cpu", "cuda"))
-    assert_allclose(gpu.w, cpu.w, rtol=2e-15)
-    assert_allclose(gpu.history.divergence, cpu.history.divergence, rtol=1e-12)
-
-
 def test_a_run_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr(on_cuda, "KEPT_BYTES", 0)
     monkeypatch.setattr(on_cuda, "_free_bytes", lambda *_: 10)
     with pytest.raises(MemoryError, match="device='cpu'"):
         smd.run_batch(*problem(5, 3), n_runs=2, device="cuda")

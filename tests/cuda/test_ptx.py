@@ -6,10 +6,8 @@
 import ctypes
 import re
 import subprocess
-from contextlib import nullcontext
 from importlib import metadata
 from types import SimpleNamespace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -44,7 +42,6 @@ SIZES = {"thread": 8, "warp": 256, "block": 1024, "long": 9000}
 def compile_instead(monkeypatch, tmp_path, request):
     """Make device="cuda" compile its kernel, and collect the PTX with what ptxas says of it."""
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: CARD)
-    monkeypatch.setattr(backend, "_BUSY_THREADS", 0)
     built = SimpleNamespace()
 
     def engine(plan, report):
@@ -94,9 +91,9 @@ def test_a_launch_passes_what_the_kernel_declares(monkeypatch, records):
     from numba.cuda import dispatcher
     from numba.cuda.cudadrv import devicearray, driver
 
-    def device_array(size, dtype):
-        memory = driver.MemoryPointer(None, driver.binding.CUdeviceptr(4096), size)
-        return devicearray.DeviceNDArray((size,), (1,), dtype, gpu_data=memory)
+    def to_device(array, copy):
+        memory = driver.MemoryPointer(None, driver.binding.CUdeviceptr(4096), array.nbytes)
+        return devicearray.DeviceNDArray(array.shape, array.strides, array.dtype, gpu_data=memory)
 
     class Launched(Exception):
         pass
@@ -105,8 +102,9 @@ def test_a_launch_passes_what_the_kernel_declares(monkeypatch, records):
         raise Launched(config, kernel, arguments)
 
     monkeypatch.setattr(dispatcher, "get_current_device", lambda: CARD)
-    monkeypatch.setattr("numba.cuda.cudadrv.devices.get_context", lambda *_: Mock(device=CARD))
-    monkeypatch.setattr("numba.cuda.cudadrv.devices._runtime.ensure_context", nullcontext)
+    monkeypatch.setattr(
+        "numba.cuda.cudadrv.devices.get_context", lambda *_: SimpleNamespace(device=CARD)
+    )
     monkeypatch.setattr(dispatcher._Kernel, "bind", lambda self: None)
     monkeypatch.setattr(
         "numba.cuda.codegen.CUDACodeLibrary.get_cufunc",
@@ -114,14 +112,9 @@ def test_a_launch_passes_what_the_kernel_declares(monkeypatch, records):
     )
     monkeypatch.setattr(dispatcher, "LaunchConfig", SimpleNamespace)
     monkeypatch.setattr(dispatcher, "launch", launch)
-    monkeypatch.setattr(backend.cuda, "current_context", object)
-    monkeypatch.setattr(backend.cuda, "stream", Mock)
-    monkeypatch.setattr(driver, "_to_core_stream", Mock())
-    monkeypatch.setattr(backend.cuda, "pinned_array", np.empty)
-    monkeypatch.setattr(backend.cuda, "device_array", device_array)
-    monkeypatch.setattr(driver, "host_to_device", Mock())
-    monkeypatch.setattr(on_cuda, "_workspace", on_cuda._workspace.__wrapped__)
+    monkeypatch.setattr(backend.cuda, "to_device", to_device)
     monkeypatch.setattr(on_cuda, "_backend", lambda: backend)
+    monkeypatch.setattr(on_cuda, "_free_bytes", lambda *_: 1e9)
     monkeypatch.setattr(on_cuda, "is_cacheable", lambda job: False)
     monkeypatch.setattr(on_cuda, "_compiled", {})
     options = dict(potential=smd.QNorm(1.1), constraint=smd.Box([-1] * 3, 1), order=[1, 0])
@@ -132,4 +125,4 @@ def test_a_launch_passes_what_the_kernel_declares(monkeypatch, records):
     assert [(kind == "f", bits) for kind, bits in declared] == [
         (isinstance(argument, ctypes.c_double), "64") for argument in arguments
     ]
-    assert (config.grid, config.block) == ((10, 1, 1), (128, 1, 1))
+    assert (config.grid, config.block) == ((3, 1, 1), (128, 1, 1))

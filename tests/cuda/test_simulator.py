@@ -1,7 +1,6 @@
 """What can be shown of the CUDA path with no GPU. Each needs a process of its own."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +18,7 @@ def test_the_simulated_kernels_equal_the_cpu():
     quiet = ["-q", "-p", "no:cacheprovider", "-W", "ignore::RuntimeWarning"]
     done = python("-m", "pytest", *quiet, tests, NUMBA_ENABLE_CUDASIM="1")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert int(re.search(r"(\d+) passed", done.stdout)[1]) > 20
+    assert "skipped" not in done.stdout
 
 
 @pytest.mark.parametrize("prelude", ["", "import sys; sys.modules['numba_cuda'] = None"])
