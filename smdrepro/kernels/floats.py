@@ -25,7 +25,7 @@ from smdrepro.kernels.pack import (
 )
 
 
-def _format(x: ir.Value) -> np.finfo[Any]:
+def _format(x: ir.Value) -> "np.finfo[Any]":
     return np.finfo(np.float32 if isinstance(x.type.element, ir.FloatType) else np.float64)
 
 
