@@ -53,9 +53,10 @@ def _broadcast(names: str, first: Array, second: Array) -> list[Array]:
     if _size(first) != _size(second):
         raise ValueError(problem)
     try:
-        return [np.ascontiguousarray(array) for array in np.broadcast_arrays(first, second)]
+        shape = np.broadcast_shapes(first.shape, second.shape)
     except ValueError:
         raise ValueError(problem) from None
+    return [np.ascontiguousarray(np.broadcast_to(array, shape)) for array in (first, second)]
 
 
 def _overflow(what: str, psi: Potential) -> OverflowError:
