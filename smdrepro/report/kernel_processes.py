@@ -52,6 +52,7 @@ class Kernels:
         self._environment.pop("MPLBACKEND", None)
         self._launching = threading.Lock()
         self._closed = False
+        self._processes: list[psutil.Process] = []
 
     @contextmanager
     def start(self, scratch: Path, log: Path) -> Iterator[AsyncKernelManager]:
@@ -71,6 +72,8 @@ class Kernels:
                 stdout=output,
                 stderr=subprocess.STDOUT,
             )
+            provisioner: Any = manager.provisioner
+            self._processes.append(psutil.Process(provisioner.pid))
         try:
             yield manager
         finally:
@@ -83,8 +86,11 @@ class Kernels:
         """Kill rather than interrupt, because a compiled loop ignores an interrupt."""
         with self._launching:
             self._closed = True
-        descendants = psutil.Process().children(recursive=True)
-        for process in descendants:
+        doomed = []
+        for kernel in filter(psutil.Process.is_running, self._processes):
+            with suppress(psutil.NoSuchProcess):
+                doomed += [kernel, *kernel.children(recursive=True)]
+        for process in doomed:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        psutil.wait_procs(descendants, timeout=0.5)
+        psutil.wait_procs(doomed, timeout=0.5)
