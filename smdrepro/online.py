@@ -50,6 +50,8 @@ class Learner:
         self._dual = starting_dual(psi, self._w, self._region).copy()
         # An update writes here and swaps on success, so a bad gradient changes nothing.
         self._next_dual, self._next_w = np.empty_like(self._w), np.empty_like(self._w)
+        if type(psi) is Euclidean:  # Its w is its dual, and is stored once.
+            self._w, self._next_w = self._dual, self._next_dual
         self._split = start.size > PIECE and can_split(psi, self._region)
         self.n_steps = 0
 

@@ -39,9 +39,9 @@ def choose_layout(plan: Plan) -> Layout:
             return Layout(four_vectors if wide else lanes, AcrossRunsInStep)
         if plan.size <= 96:
             return Layout(lanes, AcrossRuns)
-    if plan.size > 48:
-        return Layout(four_vectors)
-    return Layout(lanes // 4 if plan.size <= lanes // 4 else lanes // 2)
+    # A short run waits on the sum across its lanes, so a few narrow packs beat a wide one.
+    narrow = (width for width in (lanes // 4, lanes // 2, lanes) if plan.size <= 3 * width)
+    return Layout(next(narrow, four_vectors))
 
 
 def run_on_cpu(plan: Plan, report: Report) -> None:
