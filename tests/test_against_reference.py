@@ -34,7 +34,7 @@ def test_runs_side_by_side_with_their_own_data(parts):
 @pytest.mark.parametrize("size", [1, 4, 5, 16, 17, 49, 130, 3001])
 @pytest.mark.parametrize("order", ["cyclic", "shuffle"])
 @pytest.mark.parametrize("psi", [smd.Euclidean(), smd.QNorm(1.7)], ids=repr)
-@pytest.mark.parametrize("n_runs", [70, 150])
+@pytest.mark.parametrize("n_runs", [19, 70, 150])
 def test_every_layout(psi, order, size, n_runs):
     (X, _), (_, y) = problem(6, size), problem(6, 1, n_runs)
     w0 = np.random.default_rng(1).standard_normal((n_runs, size))

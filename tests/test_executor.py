@@ -23,6 +23,7 @@ RNG = np.random.default_rng(0)
 X, Y = RNG.standard_normal((30, 5)), RNG.standard_normal(30)
 BATCHES = {
     "runs side by side": dict(X=X, y=Y, n_runs=101, order="shuffle", rng=1),
+    "narrow teams": dict(X=X, y=Y, n_runs=27, order="iid", rng=1),
     "wide teams in step": dict(
         X=X, y=Y, step=np.linspace(0.01, 0.02, 300), potential=smd.QNorm(1.7)
     ),

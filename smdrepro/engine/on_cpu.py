@@ -17,12 +17,13 @@ _WORK_PER_CALL = 2**23
 _WORK_PER_THREAD = 2**19
 _LONGEST_SPAN = 2**15
 _TEAM_BYTES = 128
+_FEWEST_TEAMS = {64: 0.5, 128: 2, 256: 4}  # By the bytes in a team's pack.
 
 
 def fewest_side_by_side(plan: Plan, lanes: int) -> int:
     """The runs that repay teams of so many. Long runs gain less, and want more cores."""
-    is_wide = lanes * plan.job.state.dual.itemsize > _TEAM_BYTES
-    return max((4 if is_wide else 2) * lanes, plan.size // 2)
+    n_teams = _FEWEST_TEAMS[lanes * plan.job.state.dual.itemsize]
+    return max(int(n_teams * lanes), plan.size // 2)
 
 
 def choose_layout(plan: Plan) -> Layout:
@@ -32,13 +33,12 @@ def choose_layout(plan: Plan) -> Layout:
     lanes, four_vectors = _TEAM_BYTES // itemsize, 4 * VECTOR_BYTES // itemsize
     if isinstance(matrix, SparseMatrix):
         return Layout(1 if type(plan.job.algorithm.psi) is Euclidean else 4)
-    if plan.n_runs >= fewest_side_by_side(plan, lanes):
-        shared = not order.run_stride and not matrix.run_stride
-        if shared and order.kind in (CYCLIC, GIVEN) and plan.size <= 4096:
-            wide = plan.size <= 2048 and plan.n_runs >= fewest_side_by_side(plan, four_vectors)
-            return Layout(four_vectors if wide else lanes, AcrossRunsInStep)
-        if plan.size <= 96:
-            return Layout(lanes, AcrossRuns)
+    in_step = not order.run_stride and not matrix.run_stride and order.kind in (CYCLIC, GIVEN)
+    if plan.size <= (4096 if in_step else 96):
+        widest = four_vectors if in_step and plan.size <= 2048 else lanes
+        for width in (widest, lanes, lanes // 2):
+            if plan.n_runs >= fewest_side_by_side(plan, width):
+                return Layout(width, AcrossRunsInStep if in_step else AcrossRuns)
     # A short run waits on the sum across its lanes, so a few narrow packs beat a wide one.
     narrow = (width for width in (lanes // 4, lanes // 2, lanes) if plan.size <= 3 * width)
     return Layout(next(narrow, four_vectors))

@@ -37,11 +37,12 @@ def draw_figure(outcomes, path):
         ax.set_yticks(range(len(half)), labels, fontsize=7)
         ax.axvline(1, color="black", linewidth=0.8)
         ax.axvline(2, color="black", linestyle="--", linewidth=0.8)
-        ax.set(xscale="log", xlim=(0.2, 64), ylim=(len(half), -1))
-        ticks = [0.25, 0.5, 1, 2, 4, 8, 16, 32]
+        ax.set(xscale="log", ylim=(len(half), -1))
+        ticks = [0.5, 1, 2, 4, 8, 16]
         ax.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])
+        ax.set_xlim(min(0.4, 0.9 * ratios.min()), max(16, 1.1 * ratios.max()))
         ax.minorticks_off()
-        ax.set_xlabel("time of the fastest peer [named] ÷ time of smdrepro")
+    figure.supxlabel("time of the fastest peer [named] ÷ time of smdrepro")
     figure.savefig(path, dpi=110)
 
 

@@ -11,7 +11,12 @@ import smdrepro as smd
 
 WORK = 1e7  # Coordinates visited in a case.
 SIZES = [(4, 8), (12, 60), (300, 3000), (30_000, 100_000)]
-BATCHES = [((2000, 10_000), (4, 24)), ((100, 600), (40, 300)), ((8, 40), (1500, 8000))]
+BATCHES = [  # Runs, size, and whether to add the variants.
+    ((2000, 10_000), (4, 24), True),
+    ((100, 600), (40, 300), True),
+    ((4, 40), (4, 60), False),
+    ((8, 40), (1500, 8000), False),
+]
 SHARING = ["shared rows", "own orders", "own data"]
 VARIANTS = [
     (smd.Euclidean(), smd.Ball(0.3), False),
@@ -112,9 +117,9 @@ def single_runs(rng):
 
 def batches(rng):
     turn = rng.integers(3)
-    for runs_band, size_band in BATCHES:
+    for runs_band, size_band, varied in BATCHES:
         cases = [(psi, None, False) for psi in draw_potentials(rng)]
-        for psi, *variant in cases + (VARIANTS if runs_band != BATCHES[-1][0] else []):
+        for psi, *variant in cases + VARIANTS * varied:
             turn += 1
             n_runs = 2 * (draw(rng, *runs_band) // 2)
             yield contest(rng, psi, draw(rng, *size_band), n_runs, SHARING[turn % 3], *variant)
