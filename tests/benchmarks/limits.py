@@ -53,12 +53,13 @@ def batch_times():
         batch(size=8, n_steps=20_000),
         batch(potential=smd.QNorm(1.7), order="iid", n_runs=128),
     ]
-    print(*medians(cases, 7))
+    print(*medians(cases))
 
 
 def threads_and_ceiling():
     script = "import limits; limits.batch_times()"
-    one, two = (np.array(python(script, NUMBA_NUM_THREADS=n).split(), float) for n in "12")
+    turns = [[python(script, NUMBA_NUM_THREADS=n).split() for n in "12"] for _ in range(5)]
+    one, two = np.median(np.array(turns, float), axis=0)
     print("two threads against one:", (one / two).round(2))
     kernel, memory = Kernel(multiply_add), np.ones(LANES)
     kernel(memory, 1)
@@ -81,7 +82,7 @@ def start_up():
 def scaling():
     base = dict(n_runs=256, size=100, n_steps=2000)
     for name, value in base.items():
-        small, large = medians([batch(**base), batch(**base | {name: 10 * value})])
+        small, large = medians([batch(**base), batch(**base | {name: 10 * value})], 9)
         print(f"ten times {name}: {large / small:.1f} times the time")
 
 
@@ -92,7 +93,7 @@ def time_to_limit(X, y, psi, limit, step):
         return smd.run(X, y, potential=psi, step=step, n_steps=n_steps, resume=resume)
 
     result, taken = run(0), 0
-    while np.linalg.norm(result.w - limit) > 1e-4 * np.linalg.norm(limit):
+    while np.hypot.reduce(result.w - limit) > 1e-4 * np.linalg.norm(limit):
         more = max(taken // 20, 100)
         try:
             result, taken = run(more, result), taken + more
