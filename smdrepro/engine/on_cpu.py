@@ -23,7 +23,7 @@ _FEWEST_TEAMS = {64: 0.5, 128: 2, 256: 4}  # By the bytes in a team's pack.
 def fewest_side_by_side(plan: Plan, lanes: int) -> int:
     """The runs that repay teams of so many. Long runs gain less, and want more cores."""
     n_teams = _FEWEST_TEAMS[lanes * plan.job.state.dual.itemsize]
-    return max(int(n_teams * lanes), plan.size // 2)
+    return max(int(n_teams * lanes), min(plan.size // 2, 256))
 
 
 def choose_layout(plan: Plan) -> Layout:
