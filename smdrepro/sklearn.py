@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from smdrepro import checks
 from smdrepro.checks import Array
+from smdrepro.conditioning import Conditioning
 from smdrepro.errors import DivergenceError, DivergenceWarning
 from smdrepro.kernels.constraints import Constraint
 from smdrepro.kernels.losses import LogisticLoss, Loss, SquareLoss
@@ -33,6 +34,8 @@ _PILOT_STEPS = 1000
 _SHORTEST_ROUND = 4000  # Steps between looks at the loss.
 _N_REDUCTIONS = 4
 _MOST_TRIES = 60
+# The smallest feature's extent over the largest's, below which a fit is slow, and may stall.
+_UNEVEN, _HOPELESS = 1 / 30, 1 / 300
 
 
 class _Opening(NamedTuple):
@@ -113,18 +116,34 @@ class _MirrorDescent(BaseEstimator):
         mean = result.history.online_loss.mean() / n_steps
         return result, math.inf if math.isnan(mean) else mean
 
-    def _begin(self, X: Any, targets: Array, n_pilot_steps: int = _PILOT_STEPS) -> Any:
+    def _evened(self, X: Any) -> Conditioning:
+        """Rescale uneven features, unless that would change which fit is sought."""
+        sizes, psi = self._conditioning.relative_sizes(X), self.potential or Euclidean()
+        psi = checks.potential(psi, "potential")
+        free = self.constraint is None and {psi.lowest, psi.highest} <= {-math.inf, 0, math.inf}
+        if sizes.min() < _UNEVEN and free and X.shape[0] > X.shape[1]:
+            return self._conditioning._replace(scale=sizes)
+        if sizes.min() < _HOPELESS:
+            message = f"the features differ in size by a factor of {1 / sizes.min():.3g}"
+            warnings.warn(f"{message}, so the fit may stall: scale them", ConvergenceWarning, 5)
+        return self._conditioning
+
+    def _begin(self, X: Any, targets: Array, is_stream: bool = False) -> Any:
         """Forget any earlier fit, and return X as training sees it."""
         self._state: BatchResult | None = None
         self._opening: _Opening | None = None
         self._seed = check_random_state(self.random_state).randint(2**31 - 1)
-        self._intercept_rate, self._centre = float(bool(self.fit_intercept)), None
+        self._intercept_rate, self._conditioning = float(bool(self.fit_intercept)), Conditioning()
         self.step_, self.n_iter_ = self._given_step(), 0
         if self.step == "auto":
             # Centring only moves the intercept, and converges far sooner.
             if self.fit_intercept and not scipy.sparse.issparse(X) and X.shape[0] > 1:
-                self._centre = X.mean(axis=0)
-            X = self._centred(X)
+                self._conditioning = Conditioning(X.mean(axis=0))
+            if not is_stream:  # A stream's first samples may not show the features' sizes.
+                self._conditioning = self._evened(X)
+            X = self._conditioning.apply(X)
+            # A pilot that met a stream's sample twice would favour steps that memorise it.
+            n_pilot_steps = min(X.shape[0], _PILOT_STEPS) if is_stream else _PILOT_STEPS
 
             def pilot(step: float) -> float:
                 # The intercept is Euclidean whatever the potential, so its own step stays put.
@@ -143,9 +162,6 @@ class _MirrorDescent(BaseEstimator):
         if self.step not in ("auto", "exact"):
             raise ValueError(f"step must be a number, 'auto' or 'exact', not {self.step!r}")
         return self.step
-
-    def _centred(self, X: Any) -> Any:
-        return X if self._centre is None else np.asarray(X - self._centre)
 
     def _advance(self, X: Any, targets: Array, n_passes: int, ceiling: float | None) -> float:
         """Make some passes and return their loss. A `ceiling` of None spares measuring it."""
@@ -189,9 +205,7 @@ class _MirrorDescent(BaseEstimator):
         return self._publish()
 
     def _begin_stream(self, X: Any, targets: Array) -> Any:
-        n_samples = X.shape[0]
-        # A pilot that met a sample twice would favour steps large enough to memorise it.
-        centred = self._begin(X, targets, min(n_samples, _PILOT_STEPS))
+        n_samples, centred = X.shape[0], self._begin(X, targets, is_stream=True)
         if self.step == "auto" and n_samples < _PILOT_STEPS:
             self._opening = _Opening(X.copy(), targets.copy(), n_samples)
         return centred
@@ -202,7 +216,7 @@ class _MirrorDescent(BaseEstimator):
             self._opening = opening = self._opening.extended(X, targets)
             if afresh := opening.X.shape[0] >= min(2 * opening.n_tried, _PILOT_STEPS):
                 X, targets = opening.X, opening.targets
-        X = self._begin_stream(X, targets) if afresh else self._centred(X)
+        X = self._begin_stream(X, targets) if afresh else self._conditioning.apply(X)
         self.n_iter_ = n_calls
         seen = 0 if self._state is None else self._state.bookmark.n_steps
         if self.step == "auto":  # With no loss to watch, decay like 1 / √t.
@@ -215,9 +229,7 @@ class _MirrorDescent(BaseEstimator):
 
     def _publish(self) -> Self:
         assert self._state is not None
-        self.coef_, self.intercept_ = self._state.w.copy(), self._state.intercept.copy()
-        if self._centre is not None:
-            self.intercept_ -= self.coef_ @ self._centre
+        self.coef_, self.intercept_ = self._conditioning.undo(self._state.w, self._state.intercept)
         if isinstance(self, RegressorMixin):
             self.coef_ = self.coef_[0]
         return self

@@ -35,6 +35,35 @@ def test_the_defaults_reach_least_squares(psi, scale, shift):
 
 
 @strict
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize("psi", [None, smd.QNorm(1.5)], ids=repr)
+def test_features_in_different_units_reach_least_squares(psi, form):
+    Z, units = np.random.default_rng(0).standard_normal((500, 3)), np.array([1e-3, 1e4, 10])
+    X, y = np.c_[Z * units, np.zeros(500)], Z.sum(axis=1) + 5
+    model = SMDRegressor(psi, random_state=0).fit(form(X), y)
+    assert_allclose(model.coef_, np.r_[1 / units, 0], rtol=0.01)
+    assert_allclose(model.partial_fit(form(X), y).predict(X), y, atol=0.05)
+
+
+def test_a_constant_feature_is_not_taken_for_a_small_one():
+    X, y = datasets.load_diabetes(return_X_y=True, scaled=False)
+    model = SMDRegressor(random_state=0).fit(X := np.c_[X, np.full(len(X), 0.1)], y)
+    assert model.score(X, y) > LinearRegression().fit(X, y).score(X, y) - 0.01
+    assert abs(model.coef_[-1]) < 1e-6
+
+
+@pytest.mark.parametrize(("n_rows", "constraint"), [(3, None), (50, smd.Ball(1))])
+def test_features_keep_their_units_where_those_decide_the_fit(n_rows, constraint):
+    X, y = problem(n_rows, 4)
+    X = X * [1, 1, 1, 1e4]
+    with pytest.warns(UserWarning, match="differ in size"):
+        w = SMDRegressor(constraint=constraint, fit_intercept=False, random_state=0).fit(X, y).coef_
+    assert (
+        np.linalg.norm(w) <= 1 + 1e-12 if constraint else np.allclose(np.linalg.pinv(X) @ X @ w, w)
+    )
+
+
+@strict
 @pytest.mark.parametrize("name", ["iris", "breast_cancer", "digits"])
 def test_the_defaults_classify_like_logistic_regression(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
