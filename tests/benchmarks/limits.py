@@ -84,6 +84,9 @@ def scaling():
     for name, value in base.items():
         small, large = medians([batch(**base), batch(**base | {name: 10 * value})], 9)
         print(f"ten times {name}: {large / small:.1f} times the time")
+    for n_runs, size in ((20, 300), (128, 100), (256, 1000)):
+        small, large = medians([batch(n_runs, size), batch(n_runs, 10 * size)], 5)
+        print(f"ten times size, from {n_runs} runs of {size}: {large / small:.1f} times the time")
 
 
 def time_to_limit(X, y, psi, limit, step):
