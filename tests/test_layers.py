@@ -5,7 +5,7 @@ from pathlib import Path
 
 import smdrepro
 
-LEVELS = {"kernels": 0, "mnist": 2, "theory": 2, "sklearn": 2, "torch": 2, "report": 3, "cli": 4}
+LEVELS = {"kernels": 0, "mnist": 2, "theory": 2, "sklearn": 2, "torch": 2, "report": 3, "runner": 4}
 LEVELS["__main__"] = 4
 PUBLIC_API = 1
 

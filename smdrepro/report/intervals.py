@@ -1,5 +1,6 @@
 """Confidence intervals for statistical claims."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +22,32 @@ class Estimate(NamedTuple):
 
 def mean_interval(samples: ArrayLike, confidence: float = CONFIDENCE) -> Estimate:
     """The mean of independent samples, with Student's t interval."""
-    from scipy import stats
-
     values = _vector("samples", samples, at_least=2)
-    mean = float(values.mean())
-    margin = float(stats.t.ppf(_upper_level(confidence), values.size - 1) * stats.sem(values))
-    return Estimate(mean, mean - margin, mean + margin)
+    return summary_interval(values.mean(), values.std(ddof=1), values.size, confidence)
+
+
+def summary_interval(
+    mean: float, deviation: float, count: int, confidence: float = CONFIDENCE
+) -> Estimate:
+    """The same from the mean and the standard deviation of `count` samples."""
+    from scipy import special
+
+    margin = float(special.stdtrit(count - 1, _upper_level(confidence)) * deviation / count**0.5)
+    return Estimate(float(mean), float(mean) - margin, float(mean) + margin)
+
+
+def ratio_interval(
+    numerators: ArrayLike, denominators: ArrayLike, confidence: float = CONFIDENCE
+) -> Estimate:
+    """The ratio of two means over the same independent runs, by the delta method."""
+    above, below = _vector("numerators", numerators, 2), _vector("denominators", denominators, 2)
+    ratio = above.mean() / below.mean()
+    return mean_interval(ratio + (above - ratio * below) / below.mean(), confidence)
+
+
+def largest_estimate(estimates: Iterable[Estimate]) -> Estimate:
+    """The largest of several quantities, whose interval is under a limit only if all theirs are."""
+    return Estimate(*map(float, np.max(list(estimates), axis=0)))
 
 
 def median_interval(samples: ArrayLike, confidence: float = CONFIDENCE) -> Estimate:

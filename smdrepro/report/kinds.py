@@ -4,10 +4,14 @@ Each has a plain name, because papermill cannot read an annotation with quotes, 
 """
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
+
+from smdrepro import Loss, Potential
+from smdrepro.report.named_parts import read_part
 
 
 def _existing_folder(name: str) -> str:
@@ -22,12 +26,16 @@ def _existing_folder(name: str) -> str:
 Profile = Literal["quick", "default", "paper"]
 Device = Literal["cpu", "cuda"]
 FigureFormat = Literal["png", "svg", "pdf"]
+TableFormat = Literal["csv", "latex"]
 Seed = Annotated[int, Field(ge=0)]
 PositiveInt = Annotated[int, Field(gt=0)]
 PositiveFloat = Annotated[float, Field(gt=0)]
+NonNegativeFloat = Annotated[float, Field(ge=0)]
 Exponent = Annotated[float, Field(gt=1)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Folder = Annotated[str, AfterValidator(_existing_folder)]
+AnyPotential = Annotated[Any, AfterValidator(partial(read_part, Potential))]
+AnyLoss = Annotated[Any, AfterValidator(partial(read_part, Loss))]
 
 
 @dataclass(frozen=True)

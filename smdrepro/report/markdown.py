@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from smdrepro.report.claims import Check, Claim
 from smdrepro.report.results import Exhibit
 
-_MARKS = {"holds": "✓", "corrected": "✎", "fails": "✗"}
+_MARKS = {"holds": "✓", "corrected": "✎", "inconclusive": "?", "fails": "✗"}
 _SPANS = re.compile(r"(?P<code>(`+).+?(?<!`)\2(?!`))|(?P<math>\$\$.+?\$\$|\$[^$]+\$)|[<|]")
 # A bar would end a table cell, and an angle bracket would open an HTML tag.
 _IN_MATH = {r"\|": r"\Vert{}", "|": r"\vert{}", "<": r"\lt{}"}
@@ -41,22 +41,24 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:.6g}"
+    """Three significant digits, or all those before the point of a number below a million."""
+    text = f"{value:.0f}" if 999.5 <= abs(value) < 1e6 else f"{value:.3g}"
+    return re.sub(r"e\+?(-?)0*", r"e\1", text)
 
 
 def measurement(check: Check) -> str:
     text = number(check.measured)
     if text == number(check.predicted) and check.measured != check.predicted:
         gap = check.measured - check.predicted
-        text += f" {'+' if gap > 0 else '−'} {abs(gap):.2g}"
+        text += f" {'+' if gap > 0 else '−'} {number(float(f'{abs(gap):.2g}'))}"
     if check.interval:
-        text += f" [{check.interval[0]:.4g}, {check.interval[1]:.4g}]"
+        text += f" [{', '.join(map(number, check.interval))}]"
     return text
 
 
 def prediction(check: Check) -> str:
     sign = {"=": "±", "≤": "+", "≥": "−"}[check.relation]
-    margin = f" {sign} {check.tolerance:.3g}" if check.tolerance else ""
+    margin = f" {sign} {number(check.tolerance)}" if check.tolerance else ""
     return f"{check.relation} {number(check.predicted)}{margin}"
 
 
@@ -66,14 +68,14 @@ def verdict(claim: Claim) -> str:
 
 def evidence(claim: Claim) -> str:
     """A table of every check and control, with the unexpected outcomes marked."""
-    surprises = claim.surprises()
+    surprises, mark = claim.surprises(), _MARKS[claim.verdict]
     rows = [
         [
             role,
             check.what,
             measurement(check),
             prediction(check),
-            f"✗ **{check.outcome}**" if (role, check) in surprises else f"✓ {check.outcome}",
+            f"{mark} **{check.outcome}**" if (role, check) in surprises else f"✓ {check.outcome}",
         ]
         for role, checks in [("check", claim.checks), ("control", claim.control)]
         for check in checks
@@ -82,7 +84,7 @@ def evidence(claim: Claim) -> str:
 
 
 def remarks(claim: Claim) -> list[str]:
-    labelled = [("Correction", claim.correction), ("Note", claim.note)]
+    labelled = [("Reason", claim.reason), ("Correction", claim.correction), ("Note", claim.note)]
     return [f"**{label}.** {prose(text)}" for label, text in labelled if text]
 
 

@@ -1,7 +1,6 @@
 """A notebook's parameters: what its cell declares, and the checked values of one run."""
 
 import ast
-import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from smdrepro.report.kinds import ByProfile, Folder
+from smdrepro.report.named_parts import as_text
 from smdrepro.report.spelling import convert
 
 REQUIRED = ("profile", "seed", "out", "figure_format")
@@ -64,34 +64,24 @@ def resolve(declared: Mapping[str, Parameter], given: Mapping[str, Any]) -> dict
     """Every parameter's checked value: the one given, or else its default in the profile."""
     values = {name: given.get(name, parameter.default) for name, parameter in declared.items()}
     profile = checked("profile", declared["profile"].kind, values["profile"])
-    return {
-        name: checked(
-            name,
-            declared[name].kind,
-            getattr(value, profile) if isinstance(value, ByProfile) else value,
-        )
-        for name, value in values.items()
-    }
+    for name, value in values.items():
+        value = getattr(value, profile) if isinstance(value, ByProfile) else value
+        # An empty default stands for a list that the notebook derives.
+        left_empty = isinstance(value, list) and value == declared[name].default == []
+        values[name] = value if left_empty else checked(name, declared[name].kind, value)
+    return values
 
 
-def declared_in_history(cells: list[str]) -> dict[str, Parameter]:
-    """The parameters of a running notebook, from the cells that its kernel has executed."""
-    positions = [i for i, cell in enumerate(cells) if re.search(r"^profile *:", cell, re.MULTILINE)]
-    if not positions:
-        raise InputError("run the parameters cell first; it must declare `profile: Profile`")
-    declared = declared_in(cells[positions[-1]])
-    # papermill only warns of a name that it does not know, and injects it all the same.
-    for cell in cells[positions[-1] + 1 :]:
-        if cell.startswith("# Parameters\n"):
-            injected = re.findall(r"^(?!PAPERMILL_)(\S+) = ", cell, re.MULTILINE)
-            refuse_unknown("parameter", injected, declared)
-    return declared
+def require(condition: object, complaint: str) -> None:
+    """Refuse values that do not go together. It belongs in the cell tagged `requirements`."""
+    if not condition:
+        raise InputError(complaint)
 
 
 def portable(declared: Mapping[str, Parameter], values: Mapping[str, Any]) -> dict[str, Any]:
     """The values to publish: no address, and of a folder only its name."""
     return {
-        name: Path(value).name if declared[name].kind == Folder else value
+        name: Path(value).name if declared[name].kind == Folder else as_text(value)
         for name, value in values.items()
         if name not in _ADDRESSES
     }

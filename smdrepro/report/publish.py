@@ -2,13 +2,13 @@
 
 Under a lock, the new files are written to a staging folder, where a full disk does no harm.
 Renaming that folder commits them. Only renames remain, and if the process dies among them, the
-next writer finishes them first.
+next writer finishes them first. So it does if another program held one of the files open.
 """
 
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,16 +19,17 @@ from smdrepro.report.parameters import InputError
 from smdrepro.report.results import GALLERY, RESULTS, Results, read_results
 
 
-def prepare(folder: Path) -> None:
+def prepare(folder: Path) -> Results:
     """Make the folder, and find out now, not after the experiment, if it cannot take results."""
     try:
         with _exclusive(folder):
-            read_results(folder)
+            earlier = read_results(folder)
             gallery = folder / GALLERY
             if gallery.exists() and TITLE.encode() not in gallery.read_bytes():
                 raise InputError(f"the gallery would overwrite {gallery}; choose another folder")
     except OSError as error:
         raise InputError(f"cannot write to the output folder {folder}: {error}") from error
+    return earlier
 
 
 def publish_results(folder: Path, new: Results, files: Mapping[str, bytes]) -> None:
@@ -42,7 +43,8 @@ def publish_results(folder: Path, new: Results, files: Mapping[str, bytes]) -> N
         }
         _commit(folder, {**files, **index})
         for name in earlier.files() - merged.files():
-            (folder / name).unlink(missing_ok=True)
+            with suppress(FileNotFoundError, PermissionError):  # Nothing refers to it any more.
+                (folder / name).unlink()
 
 
 def publish_files(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -64,6 +66,7 @@ def _commit(folder: Path, files: Mapping[str, bytes]) -> None:
     staged.mkdir()
     try:
         for name, content in files.items():
+            (staged / name).parent.mkdir(exist_ok=True)
             with (staged / name).open("wb") as file:
                 file.write(content)
                 file.flush()
@@ -76,8 +79,25 @@ def _commit(folder: Path, files: Mapping[str, bytes]) -> None:
 
 def _move_committed(folder: Path) -> None:
     committed = folder / EXECUTED / ".committed"
-    if committed.exists():
-        # The two indexes go last, so that they never name a file that is not there yet.
-        for path in sorted(committed.iterdir(), key=lambda path: path.name in (RESULTS, GALLERY)):
-            path.replace(folder / path.name)
-        committed.rmdir()
+    if not committed.exists():
+        return
+    names = [path.relative_to(committed) for path in committed.rglob("*") if path.is_file()]
+    for name in names:
+        (folder / name).parent.mkdir(exist_ok=True)
+        _refuse_if_held(folder / name)
+    # The two indexes go last, so that they never name a file that is not there yet.
+    for name in sorted(names, key=lambda name: str(name) in (RESULTS, GALLERY)):
+        (committed / name).replace(folder / name)
+    shutil.rmtree(committed)
+
+
+def _refuse_if_held(path: Path) -> None:
+    """Windows renames no file that a spreadsheet has open, not even to its own name."""
+    try:
+        if path.exists():
+            path.replace(path)
+    except PermissionError as error:
+        raise PermissionError(
+            f"cannot replace {path}, which another program may have open. Close it: the new files"
+            " are kept, and the next run into this folder puts them in place"
+        ) from error

@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from ruamel.yaml import YAML, YAMLError
@@ -25,16 +25,13 @@ def convert(kind: Any, value: Any) -> Any:
 
 
 def as_list(value: Any) -> list[Any]:
-    """The items of a list, of the text of a list, tuple or NumPy array, or of a single value."""
+    """The items of a list, of the text of a list or tuple, or of a single value."""
     if isinstance(value, str) and re.fullmatch(r"\s*[\[(].*[\])]\s*", value, re.DOTALL):
-        items = value.strip()[1:-1]
-        if "," not in items and not re.search(r"['\"\[]|\s0\d", items):
-            items = ", ".join(items.split())  # NumPy prints an array without commas
         try:
-            value = load_yaml(f"[{items}]")
+            value = load_yaml(f"[{value.strip()[1:-1]}]")
         except YAMLError:
             raise ValueError("write a list as [1.5, 2]") from None
-    if not isinstance(value, list | tuple):
+    if type(value) not in (list, tuple):
         return [value]
     if not value:
         raise ValueError("the list is empty")
@@ -50,6 +47,8 @@ def _respell(kind: Any, value: Any) -> Any:
         return float(_number(value))
     if kind is int:
         return _whole_number(value)
+    if get_origin(kind) is Literal and isinstance(value, str):
+        return next((word for word in get_args(kind) if str(word).lower() == value.lower()), value)
     if isinstance(value, str):
         # JSON escapes an emoji as two surrogates, which the YAML parser leaves apart.
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
@@ -57,9 +56,8 @@ def _respell(kind: Any, value: Any) -> Any:
 
 
 def _number(value: Any) -> Decimal:
-    text = str(value).replace("−", "-")
     try:
-        number = Decimal(text)
+        number = Decimal(str(value))
     except InvalidOperation:
         raise ValueError(
             "expected a number such as 10000, 0.5 or 1e-3, with no comma, space or unit"

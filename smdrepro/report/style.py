@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's palette: blue, vermilion, green, orange, purple, sky blue, yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#F0E442")
+MARKERS = "os^vDPX"
 PREDICTION: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.2}
 CONTROL: dict[str, Any] = {"color": "0.45", "linestyle": ":"}
 

@@ -6,17 +6,22 @@ import pytest
 from smdrepro.report import (
     Claim,
     Estimate,
+    Hypothesis,
     at_least,
     at_most,
     close_to,
+    largest_estimate,
     mean_interval,
     median_interval,
     proportion_interval,
+    ratio_interval,
     slope_interval,
 )
 from smdrepro.report.markdown import measurement
 
 PASSING, REFUTED, UNDEFINED = (at_most("x", value, 1) for value in (0, 2, math.nan))
+WIDE = at_most("x", Estimate(1, 0, 2), 1)
+UNMET = Hypothesis(False, "The step is too large: lower eta.")
 
 
 @pytest.mark.parametrize(
@@ -28,7 +33,18 @@ PASSING, REFUTED, UNDEFINED = (at_most("x", value, 1) for value in (0, 2, math.n
         (at_most("x", 1.1, 1, 0.2), "passes"),
         (at_least("x", 0.9, 1), "refuted"),
         (at_least("x", 0.9, 1, 0.2), "passes"),
-        (at_most("x", Estimate(1.2, 0.9, 1.5), 1), "passes"),
+        (at_most("x", Estimate(1.2, 0.9, 1.5), 1), "inconclusive"),
+        (at_most("x", Estimate(0.8, 0.5, 1.1), 1), "inconclusive"),
+        (at_most("x", Estimate(0.8, 0.5, 1.0), 1), "passes"),
+        (at_least("x", Estimate(1.2, 0.9, 1.5), 1), "inconclusive"),
+        (at_least("x", Estimate(1.2, 0.9, math.inf), 1, 0.1), "passes"),
+        (close_to("x", Estimate(1.2, 0.9, 1.5), 1, 0), "passes"),
+        (close_to("x", Estimate(1.2, 0.9, 1.5), 1, 0, resolution=0.4), "passes"),
+        (close_to("x", Estimate(1.2, 0.9, 1.5), 1, 0, resolution=0.2), "inconclusive"),
+        (close_to("x", Estimate(2.2, 1.9, 2.5), 1, 0, resolution=0.2), "refuted"),
+        (REFUTED.given(Hypothesis(True, "Unused.")), "refuted"),
+        (REFUTED.given(UNMET), "inconclusive"),
+        (PASSING.given(UNMET), "inconclusive"),
         (at_most("x", Estimate(1.2, 1.1, 1.3), 1), "refuted"),
         (at_least("x", Estimate(0.8, 0.7, 0.9), 1), "refuted"),
         (at_most("x", math.inf, 1), "refuted"),
@@ -49,7 +65,10 @@ def test_outcome(check, outcome):
         ([PASSING], [REFUTED], {"note": "A misprint."}, "holds"),
         ([PASSING], [REFUTED], {"correction": "Divide by η."}, "corrected"),
         ([PASSING, REFUTED], [REFUTED], {"correction": "Divide by η."}, "fails"),
-        ([PASSING], [REFUTED, PASSING], {}, "fails"),
+        ([PASSING], [REFUTED, PASSING], {}, "inconclusive"),
+        ([PASSING], [WIDE], {}, "inconclusive"),
+        ([WIDE], [REFUTED], {"correction": "Divide by η."}, "inconclusive"),
+        ([WIDE, REFUTED], [PASSING], {}, "fails"),
         ([UNDEFINED], [REFUTED], {}, "fails"),
         ([PASSING], [UNDEFINED], {}, "fails"),
     ],
@@ -57,6 +76,36 @@ def test_outcome(check, outcome):
 def test_verdict(checks, control, remarks, verdict):
     claim = Claim(source="s", statement="s", checks=checks, control=control, **remarks)
     assert claim.verdict == verdict
+
+
+def test_an_inconclusive_claim_says_why_and_what_to_change():
+    def reason(check, control=REFUTED):
+        parts = dict(source="s", statement="s", remedy="Raise n_runs.")
+        return Claim(checks=[check, check], control=[control], **parts).reason
+
+    assert reason(PASSING) == ""
+    assert reason(WIDE) == "The interval of “x” is too wide to tell. Raise n_runs."
+    assert reason(PASSING, PASSING).endswith("passes, so its check shows nothing. Raise n_runs.")
+    assert reason(REFUTED.given(UNMET)) == UNMET.otherwise
+
+
+def test_three_recoveries_in_25_do_not_make_a_small_median():
+    errors = np.repeat([0.01, 0.7], [3, 22])
+    assert at_most("median error", median_interval(errors), 0.05).outcome == "inconclusive"
+
+
+def test_the_interval_of_a_ratio_has_its_coverage():
+    rng = np.random.default_rng(0)
+    below = rng.exponential(size=(1000, 400))
+    above = 2 * below + rng.standard_normal(below.shape)
+    _, low, high = np.transpose(
+        [ratio_interval(*pair, 0.9) for pair in zip(above, below, strict=True)]
+    )
+    assert np.mean((low < 2) & (high > 2)) == pytest.approx(0.9, abs=0.035)
+
+
+def test_the_largest_estimate_has_the_largest_ends():
+    assert largest_estimate([Estimate(2, 1.5, 2.5), Estimate(1, -1, 3)]) == (2, 1.5, 3)
 
 
 def test_a_claim_needs_a_control():

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from fixture_notebooks import PARAMETERS, start_report
 
+import smdrepro as smd
 from smdrepro.report.parameters import InputError, declared_in
-from smdrepro.report.settings import gather_settings
 
 
 @pytest.mark.parametrize(
@@ -11,12 +11,18 @@ from smdrepro.report.settings import gather_settings
     [
         ("qs", "[1.1, 2]", [1.1, 2.0]),
         ("qs", (1.1, 2), [1.1, 2.0]),
-        ("qs", np.array([1.1, 2]), [1.1, 2.0]),
         ("qs", 3, [3.0]),
         ("verbose", "false", False),
         ("verbose", "No", False),
         ("eta", "1e-3", 0.001),
-        ("eta", "1E−3", 0.001),
+        ("profile", "Quick", "quick"),
+        ("loss", "HuberLoss(delta=1e-1)", smd.HuberLoss(0.1)),
+        ("loss", " smd.logcoshloss ", smd.LogCoshLoss()),
+        ("mirrors", "QNorm(1.5)", [smd.QNorm(1.5)]),
+        ("mirrors", "[Euclidean(), QNorm(q=4)]", [smd.Euclidean(), smd.QNorm(4)]),
+        ("mirrors", ["Hypentropy(.1)"], [smd.Hypentropy(0.1)]),
+        ("steps", [], []),
+        ("steps", "[1]", [1.0]),
         ("eta", " .5 ", 0.5),
         ("eta", 2, 2.0),
         ("n_runs", 1e4, 10_000),
@@ -52,6 +58,12 @@ def test_a_value_gets_its_declared_type(tmp_path, name, given, expected):
         ("qs", "[]", "empty"),
         ("qs", "1,5", "brackets"),
         ("qs", "[2 000]", "no comma, space"),
+        ("mirrors", "QNorm(1)", "greater than 1"),
+        ("mirrors", "Hypentropy", r"write Hypentropy\(beta\)"),
+        ("mirrors", "SquareLoss()", r"one of .*Hypentropy\(beta\)"),
+        ("mirrors", "QNorm(1 + 1)", "a number for each argument"),
+        ("loss", "HuberLoss(len('ab'))", "a number for each argument"),
+        ("loss", "print()", r"one of .*HuberLoss\(delta\)"),
         ("verbose", "maybe", "boolean"),
         ("profile", "fast", "'quick'"),
         ("data_dir", "no such place", "no such folder"),
@@ -83,45 +95,3 @@ def test_a_profile_sets_only_what_is_not_given(tmp_path, overrides, n_runs):
 def test_a_malformed_parameters_cell_is_refused(cell, message):
     with pytest.raises(InputError, match=message):
         declared_in(cell)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize(
-    "text",
-    [
-        "eta: 1e-3\r\nlabel: né\r\ngrid:\r\n  seed: [1, 2]\r\n",
-        '{\n\t"eta": 1e-3,\n\t"label": "né",\n\t"grid": {"seed": [1, 2]}\n}',
-    ],
-)
-def test_parameter_files_as_people_save_them(tmp_path, text, encoding):
-    path = tmp_path / "paramètres.yaml"
-    path.write_bytes(text.encode(encoding))
-    settings = gather_settings([path], {})
-    assert settings.fixed == {"eta": "1e-3", "label": "né"}
-    assert settings.grid == {"seed": ["1", "2"]}
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"eta = 1", "name: value"),
-        (b"", "name: value"),
-        (b"eta: 1\neta: 2", "duplicate"),
-        ("label: né\n".encode("cp1252"), "UTF-8"),
-        (b"grid: [1, 2]", "indented"),
-        (b"grid:\n  seed: []", "no values for seed"),
-        (b"seed: 1\ngrid:\n  seed: [2]", "both"),
-    ],
-)
-def test_a_bad_parameter_file_is_named(tmp_path, content, message):
-    path = tmp_path / "bad.yaml"
-    path.write_bytes(content)
-    with pytest.raises(InputError, match=f"(?s)bad.yaml.*{message}"):
-        gather_settings([path], {})
-
-
-def test_the_command_line_wins_over_a_file_and_its_grid(tmp_path):
-    path = tmp_path / "grid.yaml"
-    path.write_text("eta: 1\ngrid:\n  seed: [1, 2]")
-    settings = gather_settings([path], {"eta": "2", "seed": "3"})
-    assert (settings.fixed, settings.grid) == ({"eta": "2", "seed": "3"}, {})

@@ -1,6 +1,7 @@
 import errno
 import math
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from fixture_notebooks import finish_with_claim, published_files, results_in, st
 from markdown_it import MarkdownIt
 from matplotlib.figure import Figure
 
-from smdrepro.report import as_code, markdown
+from smdrepro.report import as_code, at_most, markdown
 from smdrepro.report.locations import output_folder
 from smdrepro.report.parameters import InputError
 from smdrepro.report.publish import prepare
@@ -30,7 +31,7 @@ def test_an_entry_has_its_evidence_and_provenance(tmp_path):
     publish("one", tmp_path, seed=3)
     results = results_in(tmp_path)
     entry = results["claims"]["one-claim"]
-    assert results["format"] == 1
+    assert results["format"] == 2
     keys = ("verdict", "measured", "predicted", "tolerance", "seed")
     assert [entry[key] for key in keys] == ["holds", 0.5, 1, 0, 3]
     assert entry["control"][0]["outcome"] == "refuted"
@@ -87,7 +88,7 @@ def test_the_next_run_completes_a_commit_that_was_cut_short(tmp_path, monkeypatc
     life, replace = iter(range(renames_done)), Path.replace
 
     def dying_replace(path, target):
-        if next(life, None) is None:
+        if path != target and next(life, None) is None:
             raise SystemExit
         return replace(path, target)
 
@@ -107,7 +108,9 @@ def test_a_users_file_is_never_overwritten(tmp_path, name, content):
     assert published_files(tmp_path) == {name: content.encode()}
 
 
-@pytest.mark.parametrize("name", ["../up.txt", "/root.txt", "a\\b", "..", "results.json", "x\n"])
+@pytest.mark.parametrize(
+    "name", ["../up.txt", "/root.txt", "a\\b", "..", "results.json", "data", "x\n"]
+)
 def test_a_file_name_cannot_leave_the_folder_or_replace_an_index(tmp_path, name):
     with pytest.raises(ValueError, match=r"pattern|reserved"):
         start_report("one", tmp_path)[0].file(name, "", "Nothing.")
@@ -121,26 +124,88 @@ def test_two_notebooks_cannot_share_a_file(tmp_path):
         report.finish()
 
 
+def test_two_notebooks_cannot_share_a_claim(tmp_path):
+    publish("one", tmp_path)
+    report, _ = start_report("two", tmp_path)
+    evidence = dict(check=at_most("it", 0, 1), control=at_most("it", 2, 1))
+    report.claim("one-claim", source="Fixture", statement="Another.", **evidence)
+    with pytest.raises(InputError, match="one-claim"):
+        report.finish()
+
+
+def test_a_file_held_open_is_named_and_no_result_is_lost(tmp_path, monkeypatch):
+    publish_everything(tmp_path / "free", seed=1)
+    publish_everything(tmp_path / "held")
+    before, replace = published_files(tmp_path / "held"), Path.replace
+
+    def as_on_windows(path, target):
+        if target.name == "steps.csv":
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return replace(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"steps\.csv.*Close it"):
+        patch.setattr(Path, "replace", as_on_windows)
+        publish_everything(tmp_path / "held", seed=1)
+    assert published_files(tmp_path / "held") == before
+    prepare(tmp_path / "held")
+    assert published_files(tmp_path / "held") == published_files(tmp_path / "free")
+
+
+def test_a_folder_of_format_1_keeps_every_file_field_and_verdict(tmp_path):
+    def contains(new, old):
+        if isinstance(old, dict):
+            return all(contains(new[key], value) for key, value in old.items())
+        if isinstance(old, list):
+            return all(contains(*pair) for pair in zip(new, old, strict=True))
+        return new == old
+
+    out = shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "out")
+    old, old_files = results_in(out), published_files(out)
+    assert (old.pop("format"), len(old["claims"])) == (1, 4)
+    publish("one", out)
+    assert contains(results_in(out), old)
+    files = published_files(out)
+    assert {name for name in old_files if files[name] != old_files[name]} == {
+        "README.md",
+        "results.json",
+    }
+    gallery = files["README.md"].decode()
+    assert "Holds: 2. Corrected: 1. Inconclusive: 0. Fails: 2." in gallery
+    assert all(part in gallery for part in ("earlier-line.png", "| λ | step |", "A misprint."))
+
+
+def test_extensions_are_counted_apart(tmp_path):
+    publish("one", tmp_path)
+    finish_with_claim(start_report("two", tmp_path)[0], 2, extension=True)
+    sources, beyond = (tmp_path / "README.md").read_text("utf-8").split("## Beyond the sources")
+    assert "Holds: 1. Corrected: 0. Inconclusive: 0. Fails: 0." in sources
+    assert "Holds: 0. Corrected: 0. Inconclusive: 0. Fails: 1." in beyond
+
+
 def publish_everything(out, **overrides):
     report, _ = start_report("one", out, **overrides)
     figure = Figure()
     figure.subplots().plot(report.rng("line").random(3))
-    report.figure(figure, "line", "A line.")
+    report.figure(figure, "line", "A line.", headline="It goes up.")
     report.table("steps", ["q", "step"], [[2, 1 / 3]], "The steps.")
-    finish_with_claim(report, correction="Divide by η.", note="A misprint.")
+    finish_with_claim(
+        report, correction="Divide by η.", note="A misprint.", in_words="It is small."
+    )
 
 
-def test_the_gallery_has_claims_then_figures_then_corrections(tmp_path):
+def test_the_gallery_has_plain_claims_first_and_the_evidence_below(tmp_path):
     publish_everything(tmp_path)
     page = (tmp_path / "README.md").read_text(encoding="utf-8")
     parts = [
-        "| Fixture: It is at most 1. | it: 0.5 | ≤ 1 | a larger one: 7",
-        "✎ **corrected** |",
-        "](one-line.png)\n\n**Figure.** A line.",
-        "| 2 | 0.3333 |",
+        "| It is small. | [Fixture](#one-claim) | ✎ **corrected** |",
         "## Corrections",
         "Divide by η.",
+        "](one-line.png)\n\nIt goes up.",
         "A misprint.",
+        "](one-line.png)\n\n**Figure.** A line.",
+        "](data/one-line.csv)",
+        "| 2 | 0.3333 |",
+        "| control | a larger one | 7 | ≤ 1 | ✓ refuted |",
     ]
     positions = [page.index(part) for part in parts]
     assert positions == sorted(positions)

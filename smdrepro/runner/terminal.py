@@ -9,12 +9,18 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from smdrepro.report.catalogue import Notebook
 from smdrepro.report.kinds import ByProfile
 from smdrepro.report.markdown import measurement, prediction
-from smdrepro.report.runner import Outcome
+from smdrepro.runner.catalogue import Notebook
+from smdrepro.runner.execution import EndedRun
 
-_STYLES = {"holds": "green", "corrected": "cyan", "fails": "bold red", "broke": "bold red"}
+_STYLES = {
+    "holds": "green",
+    "corrected": "cyan",
+    "inconclusive": "yellow",
+    "fails": "bold red",
+    "broke": "bold red",
+}
 _WIDTH_IN_A_PIPE = 200
 
 
@@ -33,31 +39,34 @@ def print_parameters(notebook: Notebook) -> None:
     _console().print()
 
 
-def print_verdicts(outcomes: Sequence[Outcome]) -> None:
+def print_verdicts(ended_runs: Sequence[EndedRun]) -> None:
     rows: list[list[str]] = []
-    for outcome in outcomes:
-        where = [outcome.job.folder.name] if outcome.job.point else []
-        if outcome.error:
-            rows.append([*where, outcome.job.notebook.name, "", "", "broke"])
-        for claim_id, claim in outcome.claims.items():
+    for ended in ended_runs:
+        where = [ended.run.folder.name] if ended.run.point else []
+        if ended.error:
+            rows.append([*where, ended.run.notebook.name, "", "", "broke"])
+        for claim_id, claim in ended.claims.items():
             check = claim.checks[0]
             rows.append([*where, claim_id, measurement(check), prediction(check), claim.verdict])
-    where = ["Combination"] if outcomes[0].job.point else []
+    where = ["Combination"] if ended_runs[0].run.point else []
     if rows:
         _print_table([*where, "Claim", "Measured", "Predicted", "Verdict"], rows)
     counts = Counter(row[-1] for row in rows)
     totals = ", ".join(f"{verdict}: {counts[verdict]}" for verdict in _STYLES)
-    _console().print("", *_explanations(outcomes), totals, sep="\n", soft_wrap=True)
+    _console().print("", *_explanations(ended_runs), totals, sep="\n", soft_wrap=True)
 
 
-def _explanations(outcomes: Sequence[Outcome]) -> list[str]:
-    lines = [f"{outcome.job.label} broke: {outcome.error}" for outcome in outcomes if outcome.error]
-    for outcome in outcomes:
-        for claim_id, claim in outcome.claims.items():
+def _explanations(ended_runs: Sequence[EndedRun]) -> list[str]:
+    lines = [f"{ended.run.label} broke: {ended.error}" for ended in ended_runs if ended.error]
+    for ended in ended_runs:
+        for claim_id, claim in ended.claims.items():
+            if claim.verdict == "inconclusive":
+                lines.append(f"{ended.run.label}: {claim_id} is inconclusive. {claim.reason}")
             lines += [
-                f"{outcome.job.label}: {claim_id} fails: the {role} “{check.what}” measured "
+                f"{ended.run.label}: {claim_id} fails: the {role} “{check.what}” measured "
                 f"{measurement(check)} against {prediction(check)} ({check.outcome})"
                 for role, check in claim.surprises()
+                if check.outcome in ("refuted", "undefined")
             ]
     return lines
 

@@ -8,13 +8,13 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 from rich.text import Text
 
-from smdrepro.report.plan import Job
+from smdrepro.runner.agenda import NotebookRun
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 
-class RunProgress(Progress):
-    def __init__(self, n_jobs: int) -> None:
+class AgendaProgress(Progress):
+    def __init__(self, n_runs: int) -> None:
         super().__init__(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=16),
@@ -27,47 +27,47 @@ class RunProgress(Progress):
             expand=True,
             refresh_per_second=4,
         )
-        self.n_jobs = n_jobs
+        self.n_runs = n_runs
         self.n_ended = 0
         self.interrupted = False
 
     def say(self, message: str) -> None:
-        if not self.interrupted:  # a job that was killed on purpose did not break
+        if not self.interrupted:  # a run that was killed on purpose did not break
             self.console.print(Text(message), soft_wrap=True)
 
-    def begin(self, job: Job) -> "JobProgress":
+    def begin(self, run: NotebookRun) -> "NotebookProgress":
         if not self.console.is_terminal:
-            self.say(f"{job.label} started")
-        return JobProgress(self, job)
+            self.say(f"{run.label} started")
+        return NotebookProgress(self, run)
 
 
-class JobProgress:
-    """One job's bar. It is also the file to which papermill copies what the cells print."""
+class NotebookProgress:
+    """One run's bar. It is also the file to which papermill copies what the cells print."""
 
-    def __init__(self, run: RunProgress, job: Job) -> None:
-        self._run, self._label = run, job.label
+    def __init__(self, whole: AgendaProgress, run: NotebookRun) -> None:
+        self._whole, self._label = whole, run.label
         # papermill adds one cell, with the overrides.
-        self._task = run.add_task(job.label, total=job.notebook.n_cells + 1, status="")
+        self._task = whole.add_task(run.label, total=run.notebook.n_cells + 1, status="")
         self._last_logged = time.monotonic()
 
     def on_cell_start(self, cell: Any, cell_index: int) -> None:
-        self._run.update(self._task, completed=cell_index, status="")
+        self._whole.update(self._task, completed=cell_index, status="")
 
     def write(self, text: str) -> None:
         line = Text.from_ansi("".join(text.strip().splitlines()[-1:])).plain
         if not line:
             return
-        self._run.update(self._task, status=line)
+        self._whole.update(self._task, status=line)
         overdue = time.monotonic() - self._last_logged > _SECONDS_BETWEEN_LOG_LINES
-        if overdue and not self._run.console.is_terminal:
+        if overdue and not self._whole.console.is_terminal:
             self._last_logged = time.monotonic()
-            self._run.say(f"{self._label}: {line}")
+            self._whole.say(f"{self._label}: {line}")
 
     def flush(self) -> None:
         pass
 
     def end(self, how: str, seconds: float) -> None:
-        run = self._run
-        run.remove_task(self._task)
-        run.n_ended += 1
-        run.say(f"[{run.n_ended}/{run.n_jobs}] {self._label} {how} after {seconds:.0f} s")
+        whole = self._whole
+        whole.remove_task(self._task)
+        whole.n_ended += 1
+        whole.say(f"[{whole.n_ended}/{whole.n_runs}] {self._label} {how} after {seconds:.0f} s")

@@ -6,18 +6,20 @@ import nbformat
 from click.testing import CliRunner
 from papermill.translators import translate_parameters
 
-from smdrepro.cli import commands
 from smdrepro.report import Report, at_most
+from smdrepro.runner.cli import commands
 
 PARAMETERS = """\
 from smdrepro.report import (
-    Exponent, FigureFormat, Folder, PositiveFloat, PositiveInt, Profile, Seed, by_profile
+    AnyLoss, AnyPotential, Exponent, FigureFormat, Folder, PositiveFloat, PositiveInt, Profile,
+    Seed, TableFormat, by_profile
 )
 
 profile: Profile = "default"
 seed: Seed = 0
 out: str = ""
 figure_format: FigureFormat = "png"
+table_format: TableFormat = "csv"
 scheduler: str = ""
 n_runs: PositiveInt = by_profile(2, 20, 200)  # independent runs
 eta: PositiveFloat = 0.5
@@ -25,6 +27,15 @@ qs: list[Exponent] = [1.5, 3]
 verbose: bool = True
 label: str = "plain"
 data_dir: Folder = ""
+mirrors: list[AnyPotential] = ["QNorm(3)"]
+loss: AnyLoss = "SquareLoss()"
+steps: list[PositiveFloat] = []
+"""
+
+REQUIREMENTS = """\
+from smdrepro.report import require
+
+require(n_runs >= len(qs), "n_runs must be at least the number of qs")
 """
 
 CLAIM = """\
@@ -40,11 +51,15 @@ report.claim(
 
 
 def write_cells(path, parameters, *cells):
+    tags = {REQUIREMENTS: ["requirements"]}
     notebook = nbformat.v4.new_notebook(
         cells=[
             nbformat.v4.new_markdown_cell(f"# About {path.stem}"),
             nbformat.v4.new_code_cell(parameters, metadata={"tags": ["parameters"]}),
-            *map(nbformat.v4.new_code_cell, cells),
+            *(
+                nbformat.v4.new_code_cell(cell, metadata={"tags": tags.get(cell, [])})
+                for cell in cells
+            ),
         ],
         metadata={
             "kernelspec": {"name": "python3", "display_name": "Python", "language": "python"}
@@ -58,7 +73,7 @@ def write_notebook(folder, name, *cells):
     """A notebook with one claim and one file, which runs `cells` before it finishes."""
     start = f"from smdrepro.report import Report, at_most\nreport = Report({name!r}, globals())"
     return write_cells(
-        folder / f"{name}.ipynb", PARAMETERS, start, CLAIM, *cells, "report.finish()"
+        folder / f"{name}.ipynb", PARAMETERS, start, REQUIREMENTS, CLAIM, *cells, "report.finish()"
     )
 
 
@@ -97,4 +112,7 @@ def results_in(folder):
 
 
 def published_files(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+    paths = [*folder.iterdir(), *folder.glob("data/*")]
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in paths if path.is_file()
+    }

@@ -1,4 +1,4 @@
-"""Turn a request into checked jobs, before anything runs or is written."""
+"""Turn a request into checked runs of notebooks, before anything runs or is written."""
 
 import hashlib
 import itertools
@@ -9,17 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from smdrepro.report.catalogue import Notebook
+from smdrepro.report.kinds import Profile
 from smdrepro.report.locations import output_folder
-from smdrepro.report.parameters import InputError, portable, refuse_unknown, resolve
-from smdrepro.report.settings import GRID, Settings
+from smdrepro.report.named_parts import as_text
+from smdrepro.report.parameters import InputError, checked, portable, refuse_unknown
+from smdrepro.runner.catalogue import Notebook
+from smdrepro.runner.settings import GRID, Settings
 
 _MOST_COMBINATIONS = 10_000
 _LONGEST_NAME = 80
 
 
 @dataclass(frozen=True)
-class Job:
+class NotebookRun:
     """One notebook at one point of the grid. Without a grid, `point` is empty."""
 
     notebook: Notebook
@@ -31,27 +33,38 @@ class Job:
     def label(self) -> str:
         return f"{self.folder.name}/{self.notebook.name}" if self.point else self.notebook.name
 
+    @property
+    def experiment(self) -> str:
+        """Equal for the runs that differ only in parameters which their notebook lacks."""
+        return repr((self.notebook.name, self.overrides))
+
 
 @dataclass(frozen=True)
-class Plan:
+class Agenda:
     folder: Path
-    jobs: list[Job]
+    runs: list[NotebookRun]
+
+    @property
+    def distinct_runs(self) -> list[NotebookRun]:
+        """The first run of each experiment. The others get a copy of its results."""
+        first: dict[str, NotebookRun] = {}
+        return [run for run in self.runs if first.setdefault(run.experiment, run) is run]
 
 
-def make_plan(notebooks: Sequence[Notebook], settings: Settings, out: str) -> Plan:
+def make_agenda(notebooks: Sequence[Notebook], settings: Settings, out: str) -> Agenda:
     _check_names(notebooks, settings)
     size = math.prod(map(len, settings.grid.values()))
     if size > _MOST_COMBINATIONS:
         raise InputError(f"the grid has {size} combinations; the limit is {_MOST_COMBINATIONS}")
-    # An unknown profile is refused below, before this folder is used.
-    root = output_folder(out, str(settings.fixed.get("profile", "default")))
-    jobs: dict[Path, list[Job]] = {}
+    profile = checked("profile", Profile, settings.fixed.get("profile", "default"))
+    root = output_folder(out, profile)
+    by_folder: dict[Path, list[NotebookRun]] = {}
     for values in itertools.product(*settings.grid.values()):
         combination = dict(zip(settings.grid, values, strict=True))
-        batch = _jobs_at(notebooks, settings.fixed, combination, root)
-        if jobs.setdefault(batch[0].folder, batch) is not batch:
-            raise InputError(f"the grid has {batch[0].folder.name} twice")
-    return Plan(root, list(itertools.chain(*jobs.values())))
+        runs = _runs_at(notebooks, settings.fixed, combination, root)
+        if by_folder.setdefault(runs[0].folder, runs) is not runs:
+            raise InputError(f"the grid has {runs[0].folder.name} twice")
+    return Agenda(root, list(itertools.chain(*by_folder.values())))
 
 
 def _check_names(notebooks: Sequence[Notebook], settings: Settings) -> None:
@@ -66,23 +79,20 @@ def _check_names(notebooks: Sequence[Notebook], settings: Settings) -> None:
     refuse_unknown("parameter", names, known - {"out"})
 
 
-def _jobs_at(
+def _runs_at(
     notebooks: Sequence[Notebook], fixed: dict[str, Any], combination: dict[str, Any], root: Path
-) -> list[Job]:
+) -> list[NotebookRun]:
     given = fixed | combination
     overrides = []
     published: dict[str, Any] = {}
     for notebook in notebooks:
-        try:
-            values = resolve(notebook.parameters, given)
-        except InputError as error:
-            raise InputError(f"{notebook.name}: {error}") from None
-        overrides.append({name: values[name] for name in given if name in values})
+        values = notebook.checked_values(given)
+        overrides.append({name: as_text(values[name]) for name in given if name in values})
         published |= portable(notebook.parameters, values)
     point = {name: published.get(name, "") for name in combination}
     folder = root / _folder_name(point) if point else root
     return [
-        Job(notebook, chosen | {"out": str(folder)}, point, folder)
+        NotebookRun(notebook, chosen, point, folder)
         for notebook, chosen in zip(notebooks, overrides, strict=True)
     ]
 

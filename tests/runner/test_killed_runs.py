@@ -61,3 +61,28 @@ def test_a_signal_leaves_no_kernel_and_the_earlier_outputs(tmp_path, name, statu
     assert kernels
     wait_until(lambda: all(map(has_ended, kernels)))
     assert published_files(out) == before
+
+
+# As some extensions do, this import turns any exception into an ImportError.
+INTERRUPTED_IMPORT = """\
+import signal, sys
+
+class Interrupting:
+    def find_spec(self, name, *_):
+        if name == "numpy":
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except BaseException as error:
+                raise ImportError("initialization failed") from error
+
+sys.meta_path.insert(0, Interrupting())
+from smdrepro.__main__ import main
+main()
+"""
+
+
+@pytest.mark.xfail(reason="`import smdrepro` still loads Numba")
+def test_ctrl_c_during_the_imports_gives_one_line():
+    command = [sys.executable, "-c", INTERRUPTED_IMPORT, "list"]
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=heed_signals)
+    assert (done.returncode, done.stderr) == (130, "Interrupted.\n")

@@ -9,19 +9,18 @@ from typing import get_args
 
 import click
 
-from smdrepro.report.catalogue import find_notebooks
-from smdrepro.report.kinds import FigureFormat, Profile
+from smdrepro.report.kinds import FigureFormat, Profile, TableFormat
 from smdrepro.report.parameters import InputError
-from smdrepro.report.plan import make_plan
-from smdrepro.report.progress import RunProgress
-from smdrepro.report.publish import publish_files
 from smdrepro.report.results import GALLERY
-from smdrepro.report.runner import run_plan, usual_jobs
-from smdrepro.report.settings import gather_settings
-from smdrepro.report.summary import SUMMARY, summary_files
-from smdrepro.report.terminal import print_notebooks, print_parameters, print_verdicts
+from smdrepro.runner.agenda import make_agenda
+from smdrepro.runner.catalogue import copy_notebook, find_notebooks
+from smdrepro.runner.execution import run_agenda, usual_jobs
+from smdrepro.runner.progress import AgendaProgress
+from smdrepro.runner.settings import gather_settings
+from smdrepro.runner.summary import SUMMARY, write_summary
+from smdrepro.runner.terminal import print_notebooks, print_parameters, print_verdicts
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+FAILED, BAD_INPUT = 1, 2
 
 
 @contextmanager
@@ -33,7 +32,11 @@ def _plain_errors() -> Iterator[None]:
         sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
     except KeyboardInterrupt:
         click.echo("Interrupted. Notebooks that had finished keep their results.", err=True)
-        sys.exit(INTERRUPTED)
+        sys.exit(128 + signal.SIGINT)
+
+
+def _one_of(kind: object) -> click.Choice:
+    return click.Choice(get_args(kind), case_sensitive=False)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -56,8 +59,18 @@ def list_notebooks(names: tuple[str, ...]) -> None:
 
 
 @commands.command()
+@click.argument("name", metavar="NOTEBOOK")
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@_plain_errors()
+def copy(name: str, folder: Path) -> None:
+    """Copy a notebook into DIR, to edit it."""
+    (notebook,) = find_notebooks([name])
+    click.echo(copy_notebook(notebook, folder))
+
+
+@commands.command()
 @click.argument("names", metavar="[NOTEBOOK]...", nargs=-1)
-@click.option("--profile", type=click.Choice(get_args(Profile)), help="The experiments' size.")
+@click.option("--profile", type=_one_of(Profile), help="The experiments' size.")
 @click.option(
     "-p",
     "--parameter",
@@ -91,9 +104,10 @@ def list_notebooks(names: tuple[str, ...]) -> None:
 @click.option("--scheduler", metavar="ADDRESS", help="Send batches to this Dask scheduler.")
 @click.option(
     "--figure-format",
-    type=click.Choice(get_args(FigureFormat)),
+    type=_one_of(FigureFormat),
     help="Add a vector copy of each PNG figure.",
 )
+@click.option("--table-format", type=_one_of(TableFormat), help="Add a LaTeX copy of each table.")
 @_plain_errors()
 def run(
     names: tuple[str, ...],
@@ -109,24 +123,14 @@ def run(
     The exit status is 1 if a notebook breaks or a claim fails, and 2 for bad input.
     """
     given = dict(pairs) | {name: value for name, value in shorthands.items() if value is not None}
-    plan = make_plan(find_notebooks(names), gather_settings(files, given), out)
-    with RunProgress(len(plan.jobs)) as progress:
-        outcomes = run_plan(plan, jobs or usual_jobs(plan), progress)
-    print_verdicts(outcomes)
-    if plan.jobs[0].point:
-        publish_files(plan.folder, summary_files(outcomes))
-        click.echo(f"Summary: {plan.folder / SUMMARY}")
-    elif not all(outcome.error for outcome in outcomes):
-        click.echo(f"Gallery: {plan.folder / GALLERY}")
-    if not all(outcome.succeeded for outcome in outcomes):
+    agenda = make_agenda(find_notebooks(names), gather_settings(files, given), out)
+    with AgendaProgress(len(agenda.distinct_runs)) as progress:
+        ended_runs = run_agenda(agenda, jobs or usual_jobs(agenda), progress)
+    print_verdicts(ended_runs)
+    if agenda.runs[0].point:
+        write_summary(agenda.folder, ended_runs)
+        click.echo(f"Summary: {agenda.folder / SUMMARY}")
+    elif not all(ended.error for ended in ended_runs):
+        click.echo(f"Gallery: {agenda.folder / GALLERY}")
+    if not all(ended.succeeded for ended in ended_runs):
         sys.exit(FAILED)
-
-
-def main() -> None:
-    # Stop the kernels as Ctrl-C does when the terminal closes too, unless `nohup` says not to.
-    for number in signal.Signals:
-        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
-    # A legacy code page has no ≤, which must not cost the verdicts of a long run.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    commands(prog_name="smdrepro")

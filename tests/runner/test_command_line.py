@@ -1,13 +1,17 @@
 import csv
 import json
 import re
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
+import jupyter_core.paths
 import numba
 import papermill
 import pytest
 from fixture_notebooks import (
+    CLAIM,
     PARAMETERS,
     published_files,
     results_in,
@@ -15,9 +19,10 @@ from fixture_notebooks import (
     write_cells,
     write_notebook,
 )
+from nbconvert import PythonExporter
 
-from smdrepro.report import catalogue
-from smdrepro.report.runner import share_cores
+from smdrepro.runner import catalogue
+from smdrepro.runner.execution import share_cores
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +49,7 @@ def test_list_shows_titles_and_parameters():
         (["-p", "eta", "-1"], "eta cannot be '-1'"),
         (["-p", "out", "elsewhere"], "--out"),
         (["-p", "profile", "../elsewhere"], "profile cannot be"),
+        (["-p", "n_runs", "1"], "one: n_runs must be at least the number of qs"),
         (["--jobs", "0"], "--jobs"),
         (["-f", "missing.yaml"], "missing.yaml"),
         (["--out", "cahiers {é}/one.ipynb"], "cannot write to the output folder"),
@@ -60,10 +66,11 @@ def test_bad_input_is_refused_before_anything_runs(tmp_path, notebooks, argument
     [
         ("eta: [0.5, -1]", "eta cannot be '-1'"),
         ("eta: [0.5, 5e-1]", "eta=0.5 twice"),
+        ("n_runs: [5, 1]", "n_runs must be at least"),
         ("sead: [1]", "Did you mean 'seed'"),
         (f"seed: {list(range(101))}\n  n_runs: {list(range(1, 101))}", "10100 combinations"),
     ],
-    ids=["value", "repeat", "name", "size"],
+    ids=["value", "repeat", "combination", "name", "size"],
 )
 def test_the_whole_grid_is_checked_first(axes, message):
     Path("grid.yaml").write_text(f"grid:\n  {axes}")
@@ -80,12 +87,15 @@ def test_a_profile_runs_in_this_environment_despite_a_users_kernel(
     (spec / "kernel.json").write_text('{"argv": ["false"], "display_name": "Mine"}')
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
     write_notebook(notebooks, "one", f"import sys; assert sys.executable == {sys.executable!r}")
-    result = smdrepro("run", "--profile", "quick", "-p", "qs", "[1.1, 2]")
+    result = smdrepro(
+        "run", "-p", "profile", "Quick", "-p", "qs", "[1.1, 2]", "-p", "loss", "HuberLoss(2)"
+    )
     assert result.exit_code == 0, result.output
     assert re.search(r"one-claim +0.5 +≤ 1 +holds", result.stdout)
     assert "[1/1] one finished" in result.stderr
     parameters = results_in(Path("figures/quick"))["claims"]["one-claim"]["parameters"]
     assert (parameters["n_runs"], parameters["qs"]) == (2, [1.1, 2])
+    assert parameters["loss"] == "HuberLoss(2.0)"
     assert Path("figures/quick/executed/one.ipynb").exists()
 
 
@@ -95,6 +105,52 @@ def test_a_failing_claim_is_recorded_and_explained(tmp_path):
     assert result.exit_code == 1
     assert "one-claim fails: the check “step” measured 2 against ≤ 1" in result.stdout
     assert results_in(out)["claims"]["one-claim"]["verdict"] == "fails"
+
+
+def test_an_inconclusive_claim_is_explained_and_is_no_failure():
+    result = smdrepro("run", "-p", "eta", "1e-20")  # The control's 1 + eta is then 1.
+    assert result.exit_code == 0
+    assert "one-claim is inconclusive. The control “step plus 1” passes" in result.stdout
+
+
+def test_the_output_folder_needs_no_file_modes(tmp_path, monkeypatch):
+    out, mode = tmp_path / "exfat", jupyter_core.paths.get_file_mode
+    monkeypatch.setattr(
+        jupyter_core.paths, "get_file_mode", lambda f: 0o677 if out in Path(f).parents else mode(f)
+    )
+    result = smdrepro("run", "--out", out)
+    assert result.exit_code == 0, result.output
+
+
+def test_a_copy_is_editable_and_replaces_nothing(notebooks):
+    (notebooks / "one.ipynb").chmod(0o444)
+    assert smdrepro("copy", "one", "my/work").exit_code == 0
+    copy = Path("my/work/one.ipynb")
+    assert copy.read_bytes() == (notebooks / "one.ipynb").read_bytes()
+    assert copy.stat().st_mode & 0o200
+    copy.write_text("edited")
+    result = smdrepro("copy", "one", "my/work")
+    assert (result.exit_code, "exists already" in result.stderr) == (2, True)
+    assert copy.read_text() == "edited"
+
+
+def test_a_renamed_copy_does_not_replace_the_originals_results(notebooks):
+    shutil.copy(notebooks / "one.ipynb", "mine.ipynb")
+    assert smdrepro("run", "one").exit_code == 0
+    before = published_files(Path("figures"))
+    result = smdrepro("run", "mine.ipynb", "-p", "seed", "1")
+    assert (result.exit_code, "mine would replace the results of one" in result.stdout) == (1, True)
+    assert published_files(Path("figures")) == before
+
+
+def test_a_notebook_exported_as_a_script_gives_the_same_files(notebooks, monkeypatch):
+    script, _ = PythonExporter().from_filename(str(notebooks / "one.ipynb"))
+    Path("one.py").write_text(script + "\nlater: int = 1\n", encoding="utf-8")
+    assert smdrepro("run", "--out", "expected").exit_code == 0
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    printed = subprocess.run([sys.executable, "one.py"], capture_output=True, check=True).stdout
+    assert b"**holds**" in printed
+    assert published_files(Path("figures")) == published_files(Path("expected"))
 
 
 def test_broken_notebooks_keep_their_earlier_outputs_and_stop_no_other(notebooks):
@@ -107,7 +163,7 @@ def test_broken_notebooks_keep_their_earlier_outputs_and_stop_no_other(notebooks
     write_notebook(notebooks, "whole")
     result = smdrepro("run", "-p", "seed", "1", "--jobs", "2")
     assert result.exit_code == 1
-    assert "one broke: cell 5 raised ZeroDivisionError" in result.stdout
+    assert "one broke: cell 6 raised ZeroDivisionError" in result.stdout
     assert "killed broke: the kernel died" in result.stdout
     assert "unfinished broke: the notebook never called report.finish()" in result.stdout
     assert [path.read_bytes() for path in earlier] == before
@@ -136,6 +192,28 @@ def test_a_grid_has_a_folder_per_combination_and_one_summary(tmp_path, notebooks
         assert int((folder / "threads").read_text()) <= max(1, numba.config.NUMBA_NUM_THREADS // 2)
         assert f"({row['folder']}/README.md)" in Path("out/summary.md").read_text("utf-8")
     assert {path.name for path in tmp_path.iterdir()} == {notebooks.name, "grid.json", "out"}
+
+
+def test_a_grid_draws_its_claims_and_reruns_no_notebook_in_vain(notebooks):
+    start = "from smdrepro.report import Report, at_most\nreport = Report('two', globals())"
+    counted = "eta = 0.5\nopen('two.log', 'a').write('run ')"
+    without_eta = PARAMETERS.replace("eta: PositiveFloat = 0.5\n", "")
+    write_cells(notebooks / "two.ipynb", without_eta, start, counted, CLAIM, "report.finish()")
+    Path("grid.yaml").write_text("grid:\n  eta: [0.25, 0.5]\n  label: [=1+1]")
+    Path("figures").mkdir()
+    Path("figures/summary.md").write_text("![](summary-stale.png)")
+    Path("figures/summary-stale.png").touch()
+    assert smdrepro("run", "-f", "grid.yaml", "--table-format", "latex").exit_code == 0
+    assert Path("two.log").read_text() == "run "
+    with Path("figures/summary.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["measured"] for row in rows] == ["0.25", "0.5", "0.5", "0.5"]
+    for row in rows:
+        assert row["label"] == "'=1+1"
+        assert row["claim"] in results_in(Path("figures", row["folder"]))["claims"]
+        assert Path("figures", row["folder"], "two.txt").exists()
+    summaries = {path.name for path in Path("figures").glob("summary*")}
+    assert summaries == {"summary.md", "summary.csv", "summary.tex", "summary-one-claim.png"}
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def gather_settings(files: Iterable[Path], pairs: Mapping[str, str]) -> Settings
 
 
 def _parse(content: bytes) -> Settings:
-    fixed = _mapping(load_yaml(content), "it must have a line `name: value` per parameter")
+    fixed = _mapping(load_yaml(content) or {}, "it must have a line `name: value` per parameter")
     axes = _mapping(fixed.pop(GRID, {}), "`grid:` must be followed by indented `name: [values]`")
     if twice := fixed.keys() & axes.keys():
         raise ValueError(f"{min(twice)} is set both in the grid and outside it")

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -39,7 +40,7 @@ class _Manager(AsyncKernelManager):
         return self.last_client
 
 
-class Kernels:
+class JupyterProcesses:
     """The kernels of one command, each limited to `threads` threads or the user's lower limit."""
 
     def __init__(self, threads: int) -> None:
@@ -55,32 +56,38 @@ class Kernels:
         self._processes: list[psutil.Process] = []
 
     @contextmanager
-    def start(self, scratch: Path, log: Path) -> Iterator[AsyncKernelManager]:
-        manager = _Manager(
-            kernel_name=NATIVE_KERNEL_NAME,
-            # With no folder to search, a user's own `python3` cannot replace this interpreter.
-            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
-            connection_file=str(scratch / "connection.json"),
-            cache_ports=True,
-        )
+    def start(self, notebook: Path, log: Path) -> Iterator[AsyncKernelManager]:
+        # The connection file must be private, and the output folder's disk may have no file modes.
+        with tempfile.TemporaryDirectory(prefix="smdrepro-", ignore_cleanup_errors=True) as private:
+            manager = _Manager(
+                kernel_name=NATIVE_KERNEL_NAME,
+                # With no folder to search, a user's own `python3` cannot replace this interpreter.
+                kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
+                connection_file=str(Path(private, "connection.json")),
+                cache_ports=True,
+            )
+            self._launch(manager, notebook, log)
+            try:
+                yield manager
+            finally:
+                if manager.last_client:
+                    manager.last_client.stop_channels()
+                if manager.has_kernel:
+                    run_sync(manager.shutdown_kernel)(now=True)
+
+    def _launch(self, manager: _Manager, notebook: Path, log: Path) -> None:
         with self._launching, log.open("wb") as output:
             if self._closed:
                 raise RuntimeError("the run was interrupted")
             run_sync(manager.start_kernel)(
                 extra_arguments=_ARGUMENTS,
-                env=self._environment,
+                # As Jupyter does, tell the kernel which file it runs.
+                env=self._environment | {"JPY_SESSION_NAME": str(notebook)},
                 stdout=output,
                 stderr=subprocess.STDOUT,
             )
             provisioner: Any = manager.provisioner
             self._processes.append(psutil.Process(provisioner.pid))
-        try:
-            yield manager
-        finally:
-            if manager.last_client:
-                manager.last_client.stop_channels()
-            if manager.has_kernel:
-                run_sync(manager.shutdown_kernel)(now=True)
 
     def kill_all(self) -> None:
         """Kill rather than interrupt, because a compiled loop ignores an interrupt."""
