@@ -154,6 +154,8 @@ def plot_weights(table: Table) -> Figure:
 def plot_test_accuracy(table: Table) -> Figure:
     """A dot for each start, and the mean and standard deviation over them."""
     percent = 100 * table.by_mirror("test_accuracy")
+    if np.isnan(percent).all():
+        raise ValueError("the table has no test_accuracy: give it to Table.from_weights")
     places, offsets = np.arange(len(percent)), np.linspace(-0.25, -0.08, table.n_starts)
     figure, ax = plt.subplots(figsize=(5.2, 3.2))
     for mirror, values in enumerate(percent):

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from smdrepro import checks
@@ -27,8 +28,6 @@ from smdrepro.mnist.store import Store, code_digest
 from smdrepro.mnist.training import Recipe, Run, Trained, training
 
 EXPONENTS = (1.1, 2.0, 3.0, 10.0)
-# The dual weights are about 0.05^(q − 1), so the step that moves them shrinks with q.
-STEPS = (0.1, 0.1, 0.01, 1e-10)
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,41 @@ class Table:
     initial: Array  # The weights of each start.
     networks: list[Trained]
     divergences: Array
+
+    @classmethod
+    def from_weights(
+        cls,
+        exponents: Sequence[float],
+        initial: ArrayLike,
+        final: ArrayLike,
+        *,
+        train_accuracy: ArrayLike = 1.0,
+        test_accuracy: ArrayLike = np.nan,
+    ) -> Self:
+        """The table of any networks, each given as one vector of all its weights.
+
+        Args:
+            exponents: The q of each mirror, Σ|w|^q / q.
+            initial: The weights of each start, of shape (starts, weights).
+            final: The trained weights, of shape (mirrors, starts, weights).
+            train_accuracy: A fraction for each mirror and start. A network below 1 wins no row.
+            test_accuracy: The same on held-out data, for `plots.plot_test_accuracy`.
+        """
+        qs = _exponents(exponents)
+        starts, ends = checks.finite_floats("initial", initial), checks.floats("final", final)
+        if starts.ndim < 2 or ends.shape != (len(qs), *starts.shape):
+            raise ValueError(
+                f"initial must have shape (starts, weights) and final ({len(qs)} mirrors, starts,"
+                f" weights), but they have {starts.shape} and {ends.shape}"
+            )
+        train = _fractions("train_accuracy", train_accuracy, ends.shape[:2])
+        test = _fractions("test_accuracy", test_accuracy, ends.shape[:2])
+        finals = ends.reshape(-1, *starts.shape[1:])
+        networks = [
+            Trained(w, 0, fitted if np.isfinite(w).all() else 0.0, np.nan, held_out)
+            for w, fitted, held_out in zip(finals, train.flat, test.flat, strict=True)
+        ]
+        return cls(qs, starts, networks, _divergences(qs, starts, networks))
 
     @property
     def n_starts(self) -> int:
@@ -70,10 +104,9 @@ class Table:
         with np.errstate(all="ignore"):
             return np.where(rivals, self.divergences, np.inf).min(1) / self.divergences.diagonal()
 
-    def n_in_place(self, columns: Array | None = None) -> int:
-        """How many rows have their minimum in their own column, or else in `columns[row]`."""
-        own = np.arange(len(self.networks)) if columns is None else columns
-        return int(np.sum(self.closest == own))
+    def n_in_place(self) -> int:
+        """How many rows have their minimum in their own column."""
+        return int(np.sum(self.closest == np.arange(len(self.networks))))
 
     def by_mirror(self, field: str) -> Array:
         """A field of `Trained`, with an axis of mirrors and an axis of starts in front."""
@@ -91,8 +124,9 @@ def train_table(
     recipe: Recipe = Recipe(),  # noqa: B008 (it is frozen)
     *,
     exponents: Sequence[float] = EXPONENTS,
-    steps: Sequence[float] = STEPS,
+    steps: Sequence[float] | None = None,
     n_starts: int = 6,
+    all_by_sgd: bool = False,
     store: str | Path | None = None,
     executor: Executor | None = None,
     progress: bool = False,
@@ -100,33 +134,52 @@ def train_table(
     """Train with ψ = Σ|w|^q / q for each q of `exponents`, at its step, from each start.
 
     Args:
+        steps: One for each exponent. The default is `recipe.usual_step(q)`.
+        all_by_sgd: A control. Under every mirror's label train by SGD, each on its own batches.
         store: A folder that keeps each finished network, so that a killed job resumes.
         executor: Train on its workers, and not on this machine's cores.
         progress: Show a progress bar with the time left.
     """
-    mirrors, n_starts = _mirrors(exponents, steps), checks.whole_number("n_starts", n_starts, 1)
-    runs = [Run(recipe, q, step, start) for q, step in mirrors.items() for start in range(n_starts)]
+    qs, n_starts = _exponents(exponents), checks.whole_number("n_starts", n_starts, 1)
+    mirrors = [(q, step, 0) for q, step in zip(qs, _steps(qs, steps, recipe), strict=True)]
+    if all_by_sgd:
+        mirrors = [(2.0, recipe.usual_step(2), shuffle) for shuffle in range(len(qs))]
+    runs = [
+        Run(recipe, q, step, start, shuffle)
+        for q, step, shuffle in mirrors
+        for start in range(n_starts)
+    ]
     n_rows = digits.n_pixels + digits.n_classes
     n_bytes = 8 * len(runs) * n_rows * recipe.n_hidden
     with room_for("the networks", n_bytes, "lower n_hidden or n_starts"):
         initial = np.array([recipe.initial_weights(start, n_rows) for start in range(n_starts)])
     networks = _load_or_train(runs, digits, store, executor, progress)
-    return Table(tuple(mirrors), initial, networks, _divergences(runs, initial, networks))
+    return Table(qs, initial, networks, _divergences(qs, initial, networks))
 
 
-def _mirrors(exponents: Sequence[float], steps: Sequence[float]) -> dict[float, float]:
-    if len(exponents) != len(steps) or not len(steps):
+def _exponents(exponents: Sequence[float]) -> tuple[float, ...]:
+    qs = tuple(parameter("exponents", q, above=1) for q in exponents)
+    if not qs or len(set(qs)) < len(qs):
+        raise ValueError(f"exponents must all differ, and be at least one, but they are {list(qs)}")
+    return qs
+
+
+def _steps(qs: tuple[float, ...], steps: Sequence[float] | None, recipe: Recipe) -> list[float]:
+    if steps is None:
+        steps = [recipe.usual_step(q) for q in qs]
+    if len(qs) != len(steps):
         raise ValueError(
-            f"each mirror needs one exponent and one step, but there are {len(exponents)} exponents"
+            f"each mirror needs one exponent and one step, but there are {len(qs)} exponents"
             f" and {len(steps)} steps"
         )
-    mirrors = {
-        parameter("exponents", q, above=1): parameter("steps", step, above=0)
-        for q, step in zip(exponents, steps, strict=True)
-    }
-    if len(mirrors) < len(exponents):
-        raise ValueError(f"exponents must all differ, but they are {list(exponents)}")
-    return mirrors
+    return [parameter("steps", step, above=0) for step in steps]
+
+
+def _fractions(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
+    array = checks.floats(name, values)
+    if array.shape not in ((), shape) or np.any((array < 0) | (array > 1)):
+        raise ValueError(f"{name} must hold fractions from 0 to 1, in an array of shape {shape}")
+    return np.broadcast_to(array, shape)
 
 
 def _load_or_train(
@@ -189,15 +242,15 @@ def _train_on_worker(run: Run, code: str, data: SparseDigits) -> Trained | None:
     return network
 
 
-def _divergences(runs: list[Run], initial: Array, networks: list[Trained]) -> Array:
-    table = np.full((len(runs), len(networks)), np.nan)
+def _divergences(qs: tuple[float, ...], initial: Array, networks: list[Trained]) -> Array:
+    table = np.full((len(networks), len(networks)), np.nan)
     starts = initial.reshape(len(initial), -1).astype(np.float64)
 
     def fill_column(column: int) -> Iterator[None]:
         w = networks[column].w.astype(np.float64).ravel()
-        for row, run in enumerate(runs):
+        for row, (q, start) in enumerate(itertools.product(qs, starts)):
             try:
-                table[row, column] = bregman(QNorm(run.q), w, starts[run.start])
+                table[row, column] = bregman(QNorm(q), w, start)
             except OverflowError:
                 table[row, column] = np.inf
             yield

@@ -39,21 +39,29 @@ class Recipe:
         object.__setattr__(self, "initial_scale", scale)
         object.__setattr__(self, "target_loss", target)
 
+    def usual_step(self, q: float) -> float:
+        """0.1 ψ″(w) at a typical initial weight, which then moves as under SGD with step 0.1."""
+        return 0.1 * (q - 1) * self.initial_scale ** (q - 2)
+
     def initial_weights(self, start: int, n_rows: int) -> Array:
         rng = np.random.default_rng([self.seed, _WEIGHT_STREAM, start])
         return self.initial_scale * rng.standard_normal((n_rows, self.n_hidden), np.float32)
 
-    def shuffler(self, start: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, _ORDER_STREAM, start])
+    def shuffler(self, start: int, shuffle: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.seed, _ORDER_STREAM, start, shuffle])
 
 
 class Run(NamedTuple):
-    """One network. Runs with the same `start` share their initial weights and their batches."""
+    """One network. Runs with the same `start` share their initial weights.
+
+    They share their batches too, if they have the same `shuffle`.
+    """
 
     recipe: Recipe
     q: float
     step: float
     start: int
+    shuffle: int = 0
 
 
 class Trained(NamedTuple):
@@ -71,7 +79,7 @@ def training(run: Run, data: SparseDigits) -> Iterator[Trained | None]:
     recipe = run.recipe
     w0 = recipe.initial_weights(run.start, data.n_pixels + data.n_classes)
     network = Network(data, QNorm(run.q), w0, recipe.batch_size)
-    rng = recipe.shuffler(run.start)
+    rng = recipe.shuffler(run.start, run.shuffle)
     for epochs in range(1, recipe.max_epochs + 1):
         yield from network.epoch(run.step, rng)
         if not np.isfinite(network.w).all():

@@ -16,7 +16,7 @@ from mnist_samples import assert_same_table, blobs
 from smdrepro.mnist import Recipe, Table, Trained, plots, store, train_table
 from smdrepro.mnist import table as table_module
 
-RECIPE = Recipe(n_hidden=64, batch_size=16, target_loss=0.1)
+RECIPE = Recipe(n_hidden=64, batch_size=16, target_loss=0.1, max_epochs=500)
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +47,39 @@ def test_training_stops_at_the_first_epoch_that_fits(table):
     assert table.interpolated.all()
     assert table.by_mirror("train_loss").max() < RECIPE.target_loss
     shorter = replace(RECIPE, max_epochs=table.networks[0].epochs - 1)
-    (network,) = train_table(blobs(), shorter, exponents=[1.1], steps=[0.1], n_starts=1).networks
+    (network,) = train_table(blobs(), shorter, exponents=[1.1], n_starts=1).networks
     assert network.train_accuracy < 1 or network.train_loss >= RECIPE.target_loss
+
+
+def test_the_default_step_is_a_tenth_of_the_curvature_at_an_initial_weight(trained):
+    train_table(blobs(), replace(RECIPE, max_epochs=1), exponents=[1.5, 2, 4], n_starts=1)
+    steps = [run.step for run in sorted(trained, key=lambda run: run.q)]
+    assert steps == pytest.approx([0.05 / 0.05**0.5, 0.1, 0.3 * 0.05**2])
+
+
+def test_the_control_trains_distinct_networks_by_sgd(table, trained):
+    control = train_table(blobs(), RECIPE, n_starts=2, all_by_sgd=True)
+    assert {(run.q, run.step) for run in trained} == {(2, 0.1)}
+    assert len({network.w.tobytes() for network in control.networks}) == 8
+    assert control.labels == table.labels
+    assert control.n_in_place() < 8
+
+
+def test_a_table_is_made_from_any_weights(table):
+    initial, final = table.initial.reshape(2, -1), table.by_mirror("w").reshape(4, 2, -1)
+    fitted = np.array([[1, 1], [1, 0.9], [1, 1], [1, 1]])
+    own = Table.from_weights(table.exponents, list(initial), final.tolist(), train_accuracy=fitted)
+    np.testing.assert_allclose(own.divergences, table.divergences, rtol=1e-12)
+    assert own.interpolated.tolist() == (fitted == 1).ravel().tolist()
+    for plot in (plots.plot_mirror_table, plots.plot_start_tables, plots.plot_weights):
+        plot(own).canvas.draw()
+    plt.close("all")
+    with pytest.raises(ValueError, match="no test_accuracy"):
+        plots.plot_test_accuracy(own)
+    with pytest.raises(ValueError, match="4 mirrors, starts"):
+        Table.from_weights(table.exponents, initial, final.swapaxes(0, 1))
+    with pytest.raises(ValueError, match="train_accuracy must hold fractions"):
+        Table.from_weights(table.exponents, initial, final, train_accuracy=100 * fitted)
 
 
 def test_a_network_that_does_not_interpolate_neither_matches_nor_wins():
@@ -57,7 +88,6 @@ def test_a_network_that_does_not_interpolate_neither_matches_nor_wins():
     table = Table((2.0,), np.zeros((3, 1, 1)), networks, divergences)
     assert table.closest.tolist() == [0, 2, 0]
     assert table.n_in_place() == 1
-    assert table.n_in_place(np.array([1, 2, 0])) == 2
     assert table.margins.tolist() == [3, 4, 0.75]
 
 
@@ -88,7 +118,7 @@ def test_the_boxes_mark_the_measured_minima_even_out_of_place(table):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"exponents": [2, 3]}, "2 exponents and 4 steps"),
+        ({"steps": [2, 3]}, "4 exponents and 2 steps"),
         ({"exponents": [2, 2], "steps": [1, 1]}, "exponents must all differ"),
         ({"exponents": [1], "steps": [1]}, "exponents must be"),
         ({"exponents": [2], "steps": [0]}, "steps must be"),
