@@ -7,13 +7,14 @@ import sys
 from typing import get_args
 
 import nbformat
+import pandas as pd
 import papermill
 import pytest
 
-from smdrepro.report.catalogue import read_notebook
 from smdrepro.report.kinds import Profile
 from smdrepro.report.locations import notebook_folder
-from smdrepro.report.parameters import resolve
+from smdrepro.report.parameters import InputError
+from smdrepro.runner.catalogue import read_notebook
 
 CLAIMS = {
     "conservation_laws": {"sgd-conservation", "smd-conservation", "special-cases"},
@@ -55,10 +56,35 @@ def test_is_stored_without_outputs(path):
 
 @each_notebook
 def test_has_one_typed_parameters_cell_that_papermill_can_read(path):
-    declared = read_notebook(path).parameters
-    assert papermill.inspect_notebook(path).keys() == declared.keys()
+    notebook = read_notebook(path)
+    assert papermill.inspect_notebook(path).keys() == notebook.parameters.keys()
     for profile in get_args(Profile):
-        assert resolve(declared, {"profile": profile})["profile"] == profile
+        assert notebook.checked_values({"profile": profile})["profile"] == profile
+
+
+def test_a_parameter_has_one_type_in_every_notebook():
+    types = {}
+    for path in PATHS:
+        for name, parameter in read_notebook(path).parameters.items():
+            assert types.setdefault(name, parameter.annotation) == parameter.annotation, name
+
+
+@pytest.mark.parametrize(
+    ("notebook", "name", "value"),
+    [
+        ("sparse_recovery", "n_nonzeros", "60"),
+        ("sparse_recovery", "n_measurements", "100"),
+        ("implicit_regularization", "losses", "LogisticLoss()"),
+        ("minimax_optimality", "losses", "AbsoluteLoss()"),
+        ("mirror_descent_regret", "box_potentials", "NegativeEntropy()"),
+        ("mirror_descent_regret", "box_potentials", "SquaredQNorm(1.5)"),
+        ("sgd_generalization", "cube_potential", "QNorm(3)"),
+        ("mnist_table", "mirror_steps", "[0.1, 0.1]"),
+    ],
+)
+def test_values_that_do_not_go_together_are_refused_by_name(notebook, name, value):
+    with pytest.raises(InputError, match=f"{notebook}: {name} (must|needs)"):
+        read_notebook(notebook_folder() / f"{notebook}.ipynb").checked_values({name: value})
 
 
 # One test, so that parallel test workers do not each run the notebooks.
@@ -76,11 +102,21 @@ def test_every_claim_is_reproduced_at_the_quick_profile(tmp_path):
     for claim_id, claim in results["claims"].items():
         assert claim["verdict"] in ("holds", "corrected"), claim_id
         assert {control["outcome"] for control in claim["control"]} == {"refuted"}, claim_id
-    assert results["claims"]["regret-bound"]["verdict"] == "corrected"
+        assert claim["in_words"], claim_id
+    corrected = {id_ for id_, claim in results["claims"].items() if claim["verdict"] == "corrected"}
+    assert corrected == {
+        "sparse-recovery",
+        "high-probability-bound",
+        "sampling-and-reuse",
+        "regret-bound",
+    }
 
     gallery = (tmp_path / "README.md").read_text(encoding="utf-8")
     figures = re.findall(r"!\[.*?\]\((.*?)\)", gallery)
     assert all((tmp_path / figure).stat().st_size for figure in figures)
+    for figure in figures:
+        data = pd.read_csv(tmp_path / "data" / figure.replace(".png", ".csv"))
+        assert data.y.notna().sum() > 3, figure
     assert {figure.partition("-")[0] for figure in figures} >= {n for n in CLAIMS if CLAIMS[n]}
     for place in (tmp_path, notebook_folder().parent, sys.prefix):
         assert f"{place}/" not in text + gallery

@@ -29,6 +29,14 @@ class Geometry:
     def modulus(self) -> float:
         return self.convexity.modulus
 
+    @property
+    def reach(self) -> float:
+        """The radius of the ball, or half the side of the cube."""
+        if isinstance(self.region, Box):
+            return float(np.max(self.region.upper))
+        assert isinstance(self.region, Ball)
+        return self.region.radius
+
     def norm(self, vectors: Array) -> Array:
         return np.linalg.norm(vectors, self.convexity.norm, axis=-1)
 
@@ -46,9 +54,8 @@ class Geometry:
             return rng.dirichlet(np.full(self.size, 0.5), count)
         points = rng.standard_normal((count, self.size))
         if isinstance(self.region, Box):
-            return np.clip(points, -1, 1) * self.region.upper
-        assert isinstance(self.region, Ball)
-        lengths = np.minimum(rng.uniform(0, 1.25, (count, 1)), 1) * self.region.radius
+            return np.clip(points, -1, 1) * self.reach
+        lengths = np.minimum(rng.uniform(0, 1.25, (count, 1)), 1) * self.reach
         return lengths * points / np.linalg.norm(points, axis=-1, keepdims=True)
 
     def flattest_pair(self) -> tuple[Array, Array]:
@@ -59,7 +66,7 @@ class Geometry:
         first, second = np.eye(self.size)[:2]
         if isinstance(self.region, Simplex):
             return 0.5001 * first + 0.4999 * second, 0.5 * (first + second)
-        outermost = self.region.extent(self.size).farthest * first
+        outermost = self.reach * first
         return 0.9999 * outermost, outermost
 
     def lowest_value(self, directions: Array) -> Array:
@@ -67,15 +74,16 @@ class Geometry:
         if isinstance(self.region, Simplex):
             return directions.min(axis=-1)
         index = 2 if isinstance(self.region, Ball) else 1
-        return -self.region.extent(self.size).farthest * np.linalg.norm(directions, index, axis=-1)
+        return -self.reach * np.linalg.norm(directions, index, axis=-1)
 
     def overstep(self, points: Array) -> Array:
         """How far each point breaks the set's constraints. It is zero inside."""
         if isinstance(self.region, Simplex):
             return np.maximum(np.abs(points.sum(axis=-1) - 1), -points.min(axis=-1))
         lengths = np.linalg.norm(points, 2 if isinstance(self.region, Ball) else np.inf, axis=-1)
-        return np.maximum(lengths - self.region.extent(self.size).farthest, 0)
+        return np.maximum(lengths - self.reach, 0)
 
-    def curvature_ratio(self, x: Array, y: Array) -> Array:
-        """D(x, y) / (½λ‖x − y‖²), which strong convexity keeps at 1 or more."""
-        return bregman(self.psi, x, y) / (0.5 * self.modulus * self.norm(x - y) ** 2)
+    def curvature_ratio(self, x: Array, y: Array, norm: float | None = None) -> Array:
+        """D(x, y) / (½λ‖x − y‖²), which is 1 or more on the set and in the geometry's own norm."""
+        lengths = np.linalg.norm(x - y, norm or self.convexity.norm, axis=-1)
+        return bregman(self.psi, x, y) / (0.5 * self.modulus * lengths**2)

@@ -71,10 +71,11 @@ class Steps:
         """⟨v, r⟩, ‖v‖_* ‖r‖ and ‖v‖²_*/2λ + λ‖r‖²/2, for v = η∇ and r = x_t − x_{t+1}."""
         return holder_young_chain(self.geometry, self.push, self.before - self.after)
 
-    def allowance_used(self, swapped: bool = False) -> Array:
+    def allowance_used(self, swapped: bool = False, dual_norm: float | None = None) -> Array:
         """(η⟨∇, x_t − u⟩ − D(u, x_t) + D(u, x_{t+1})) / (η²‖∇‖²_*/2λ): at most 1 by Lemma 13.6."""
         old, new = (self._divergence(self.rival, x, swapped) for x in (self.before, self.after))
-        allowance = self.geometry.dual_norm(self.push) ** 2 / (2 * self.geometry.modulus)
+        sizes = np.linalg.norm(self.push, dual_norm or self.geometry.convexity.dual_norm, axis=-1)
+        allowance = sizes**2 / (2 * self.geometry.modulus)
         return (np.vecdot(self.push, self.before - self.rival) - old + new) / allowance
 
 
