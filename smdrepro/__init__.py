@@ -1,95 +1,30 @@
-"""Compiled stochastic mirror descent. `docs/api.md` is the guide."""
+"""Compiled stochastic mirror descent. `docs/api.md` is the guide, and `api.py` lists the names.
 
-from smdrepro import in_njit as in_njit
-from smdrepro.custom.checker import check_loss, check_potential
-from smdrepro.custom.define import custom_loss, custom_potential
-from smdrepro.errors import DeviceError, DivergenceError, DivergenceWarning, NoBoundError
-from smdrepro.kernels.constraints import Ball, Box, Constraint, Simplex
-from smdrepro.kernels.links import IdentityLink, Link, SigmoidLink, SoftplusLink, TanhLink
-from smdrepro.kernels.losses import (
-    AbsoluteLoss,
-    HingeLoss,
-    HuberLoss,
-    LinearLoss,
-    LogCoshLoss,
-    LogisticLoss,
-    Loss,
-    QuarticLoss,
-    SquareLoss,
-)
-from smdrepro.kernels.potentials import (
-    ElasticNet,
-    Euclidean,
-    Hypentropy,
-    NegativeEntropy,
-    Potential,
-    QNorm,
-    SquaredQNorm,
-)
-from smdrepro.maps import (
-    bregman,
-    inverse_mirror_map,
-    mirror_map,
-    mirror_step,
-    potential_value,
-    project,
-)
-from smdrepro.online import Learner, RegretTrack, regret
-from smdrepro.recording import History, strong_convexity
-from smdrepro.results import BatchResult, Result
-from smdrepro.runs import run, run_batch
-from smdrepro.sampling import sample_order
-from smdrepro.schedules import PowerDecay
+They are loaded when the first is used, so that the command can start before Numba has.
+"""
 
-__all__ = [
-    "AbsoluteLoss",
-    "Ball",
-    "BatchResult",
-    "Box",
-    "Constraint",
-    "DeviceError",
-    "DivergenceError",
-    "DivergenceWarning",
-    "ElasticNet",
-    "Euclidean",
-    "HingeLoss",
-    "History",
-    "HuberLoss",
-    "Hypentropy",
-    "IdentityLink",
-    "Learner",
-    "LinearLoss",
-    "Link",
-    "LogCoshLoss",
-    "LogisticLoss",
-    "Loss",
-    "NegativeEntropy",
-    "NoBoundError",
-    "Potential",
-    "PowerDecay",
-    "QNorm",
-    "QuarticLoss",
-    "RegretTrack",
-    "Result",
-    "SigmoidLink",
-    "Simplex",
-    "SoftplusLink",
-    "SquareLoss",
-    "SquaredQNorm",
-    "TanhLink",
-    "bregman",
-    "check_loss",
-    "check_potential",
-    "custom_loss",
-    "custom_potential",
-    "inverse_mirror_map",
-    "mirror_map",
-    "mirror_step",
-    "potential_value",
-    "project",
-    "regret",
-    "run",
-    "run_batch",
-    "sample_order",
-    "strong_convexity",
-]
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.2.0"
+
+if TYPE_CHECKING:
+    from smdrepro.api import *  # noqa: F403
+    from smdrepro.api import __all__ as __all__
+else:
+
+    def __getattr__(name: str) -> Any:
+        if (name.startswith("__") and name != "__all__") or importlib.util.find_spec(
+            f"smdrepro.{name}"
+        ):
+            raise AttributeError(f"module 'smdrepro' has no attribute {name!r}")
+        api = importlib.import_module("smdrepro.api")
+        globals().update(
+            {public: getattr(api, public) for public in api.__all__}, __all__=api.__all__
+        )
+        if name not in globals():
+            raise AttributeError(f"module 'smdrepro' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "__version__"]

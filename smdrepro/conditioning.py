@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from smdrepro.checks import Array
+from smdrepro.inputs.checks import Array
 
 
 class Conditioning(NamedTuple):

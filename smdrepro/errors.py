@@ -2,7 +2,7 @@
 
 
 class DivergenceError(ArithmeticError):
-    """The iterates left the floating-point range. `step` is the update at which they did."""
+    """The iterates blew up, or left the potential's domain. `step` is the update at which."""
 
     def __init__(self, step: int, remedy: str = "try a smaller step size") -> None:
         super().__init__(step, remedy)
@@ -14,6 +14,10 @@ class DivergenceError(ArithmeticError):
 
 class DivergenceWarning(RuntimeWarning):
     """Some runs of a batch diverged."""
+
+
+class OutOfRangeError(ValueError, OverflowError):
+    """A dual variable is outside the mirror map's range, so its weight would be beyond infinity."""
 
 
 class DeviceError(RuntimeError):

@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import optimize, sparse
 
-from smdrepro.checks import Array
-from smdrepro.kernels.constraints import Ball, Box, Constraint, Simplex
-from smdrepro.kernels.losses import LinearLoss, Loss, SquareLoss
-from smdrepro.kernels.potentials import Potential
+from smdrepro.parts.constraints.ball import Ball
+from smdrepro.parts.constraints.base import Array, Constraint
+from smdrepro.parts.constraints.box import Box
+from smdrepro.parts.constraints.simplex import Simplex
+from smdrepro.parts.losses.base import Loss
+from smdrepro.parts.losses.linear import LinearLoss
+from smdrepro.parts.losses.square import SquareLoss
+from smdrepro.parts.potentials.base import Potential
 
 # From predictions to each row's loss and slope, and the point at which that slope is the loss's.
 Model = Callable[[Array], tuple[Array, Array, Array]]

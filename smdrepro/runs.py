@@ -1,138 +1,87 @@
 """Stochastic mirror descent on the model f(x, w) = g(xᵀw): one run, or many at once."""
 
 import warnings
-from collections.abc import Iterable
-from concurrent.futures import Executor
-from dataclasses import replace
-from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
-
-from smdrepro import sampling
 from smdrepro.engine.on_cpu import run_on_cpu
-from smdrepro.engine.on_cuda import run_on_cuda
-from smdrepro.engine.plan import Engine, Plan, per_run
+from smdrepro.engine.outcome import carry_out
+from smdrepro.engine.plan import Engine
 from smdrepro.errors import DivergenceError, DivergenceWarning
-from smdrepro.kernels.constraints import Constraint, Unconstrained
-from smdrepro.kernels.job import CONVERGED, DIVERGED, RUNNING, UNWANTED
-from smdrepro.kernels.links import Link
-from smdrepro.kernels.losses import Loss, SquareLoss
-from smdrepro.kernels.potentials import Euclidean, Potential
-from smdrepro.kernels.rows import SparseMatrix
-from smdrepro.maps import clip_to_box
-from smdrepro.matrices import as_scipy_or_numpy, require_finite_matrix
-from smdrepro.recording import history_of
-from smdrepro.request import Request
-from smdrepro.results import BatchResult, Bookmark, Result
-from smdrepro.schedules import PowerDecay
+from smdrepro.inputs import checks
+from smdrepro.inputs.arguments import BatchArguments, RunArguments, taking
+from smdrepro.inputs.request import checked_request
+from smdrepro.results import BatchResult, Result, collect
 
 
-def run(
-    X: Any,
-    y: ArrayLike,
-    *,
-    potential: Potential = Euclidean(),
-    loss: Loss = SquareLoss(),
-    step: float | str = 0.01,
-    schedule: PowerDecay | ArrayLike | None = None,
-    n_steps: int | None = None,
-    order: str | ArrayLike = "cyclic",
-    w0: ArrayLike | None = None,
-    constraint: Constraint | None = None,
-    rng: Any = None,
-    link: Link | None = None,
-    intercept: bool | float = False,
-    tol: float | None = None,
-    record: str | Iterable[str] | None = None,
-    record_every: int | None = None,
-    record_at: ArrayLike | None = None,
-    reference: ArrayLike | None = None,
-    comparator: ArrayLike | None = None,
-    resume: Result | None = None,
-    dtype: DTypeLike = np.float64,
-    progress: bool = False,
-) -> Result:
+@taking(RunArguments)
+def run(given: RunArguments) -> Result:
     """Iterate ∇ψ(w_t) = ∇ψ(w_{t−1}) − η_t ∇ℓ(g(xᵢᵀw_{t−1}), yᵢ), then project onto the set.
 
-    Args:
-        X: (n, d) array, memory map or SciPy sparse matrix.
+    The data:
+        X: (n, d) array, memory map or SciPy sparse matrix. Or a `GaussianStream`, without y.
         y: (n,) targets.
-        step: η, or "exact" to project onto each sample's equation (Bregman–Kaczmarz).
-        schedule: `PowerDecay`, or a multiplier of `step` for each step.
-        n_steps: Defaults to one pass.
-        order: "cyclic", "shuffle" (anew each pass), "iid", or row indices, repeated as needed.
-        w0: Defaults to the minimiser of ψ over the set.
-        rng: A seed or generator for the random orders.
-        link: g. Defaults to the identity.
-        intercept: Also learn b in g(xᵀw + b), by plain SGD. A number scales its step.
-        tol: Stop after a pass once the loss's slope is at most this on every row. For the
-            square loss the slope is the residual.
-        record: Names of `History`'s fields, to be returned as `result.history`.
-        record_every: Record at the start, after each so many steps (default 1), and at the end.
-        record_at: Record after these numbers of steps instead.
-        reference: The point to which "divergence" is measured.
-        comparator: The point against which "regret" is measured. Defaults to the best fixed
-            point in hindsight.
-        resume: An earlier result, whose dual state, schedule and order this run continues.
+        order: "cyclic" (the default), "shuffle" (anew each pass), "iid", or row indices.
+        rng: A seed or generator, for a random order or a stream.
+
+    The algorithm:
+        potential, loss, link, constraint: ψ, ℓ, g and the set.
+        step: η. By default 0.01, or less if that is not stable on the data. "exact" projects
+            onto each sample's equation (Bregman–Kaczmarz).
+        schedule: `PowerDecay`, `AdaGradNorm`, or a multiplier of `step` for each step.
+        batch_size: Each step takes the mean gradient of so many samples.
+        momentum: β in m ← β m + g, z ← z − η m.
+        dual_averaging: Step from the start along the sum of all gradients so far.
+        intercept: Also learn b in g(xᵀw + b), by Euclidean steps. A number scales them.
         dtype: The precision of the arithmetic, float64 or float32.
+
+    The start and the end:
+        w0: Defaults to the minimiser of ψ over the set.
+        resume: An earlier result, whose state and settings this run continues.
+        n_steps: The most updates to make. Defaults to one pass.
+        tol: Stop after a pass once every row is fitted to within this.
         progress: Show a progress bar.
 
+    The records, which become `result.history`:
+        record: Names of `History`'s fields.
+        record_every: Record at the start, after each so many steps (default 1), and at the end.
+        record_at: Record after these numbers of steps instead.
+        reference: The point to which "divergence" and "squared_error" are measured.
+        comparator: The point against which "regret" is measured. Defaults to the best fixed
+            point in hindsight, or to the best for a stream's population.
+        continue_records: With `resume`, go on with the earlier run's sums and step numbers.
+
     Raises:
-        DivergenceError: The iterates overflowed.
+        DivergenceError: The iterates blew up.
 
     >>> run([[1, 0], [1, 1]], [1, 2], step=0.5).w
     array([1.25, 0.75])
     """
-    arguments = dict(locals())
-    del arguments["progress"]
-    batch = _carry_out(Request(**arguments), run_on_cpu, progress)
+    return only_run(given)
+
+
+def only_run(given: RunArguments) -> Result:
+    batch = results_of(given)
     taken = int(batch.n_steps[0])
     if batch.diverged[0]:
-        if isinstance(step, str):
+        if isinstance(given.step, str):
             raise DivergenceError(taken, "no weights in the potential's domain fit that sample")
         raise DivergenceError(taken)
-    history = batch.history and batch.history.of_run(0, taken)
+    history = batch.history and batch.history.of_run(0, batch.bookmark.n_recorded_steps[0])  # type: ignore[index]
     bias, converged = float(batch.intercept[0]), bool(batch.converged[0])
     return Result(batch.w[0], batch.dual[0], bias, taken, converged, history, batch.bookmark)
 
 
-def run_batch(
-    X: Any,
-    y: ArrayLike,
-    *,
-    potential: Potential = Euclidean(),
-    loss: Loss = SquareLoss(),
-    step: ArrayLike | str = 0.01,
-    schedule: PowerDecay | ArrayLike | None = None,
-    n_steps: int | None = None,
-    order: str | ArrayLike = "cyclic",
-    w0: ArrayLike | None = None,
-    constraint: Constraint | None = None,
-    rng: Any = None,
-    link: Link | None = None,
-    intercept: bool | float = False,
-    tol: float | None = None,
-    record: str | Iterable[str] | None = None,
-    record_every: int | None = None,
-    record_at: ArrayLike | None = None,
-    reference: ArrayLike | None = None,
-    comparator: ArrayLike | None = None,
-    resume: Result | BatchResult | None = None,
-    dtype: DTypeLike = np.float64,
-    progress: bool = False,
-    n_runs: int | None = None,
-    device: str = "cpu",
-    executor: Executor | None = None,
-) -> BatchResult:
+@taking(BatchArguments)
+def run_batch(given: BatchArguments) -> BatchResult:
     """Many independent runs, with the keywords of `run`.
 
-    Each of `X`, `y`, `step`, `w0`, `order`, `reference` and `comparator` may have a leading axis
-    of runs. Each run draws its own random order. A run that diverges is marked in `diverged`,
+    Each of `X`, `y`, `step`, `momentum`, `w0`, `order`, `reference`, `comparator` and an array
+    `schedule` may have a leading axis of runs. So may a part or a stream, as a list of objects of
+    one class. Each run draws its own random order. A run that diverges is marked in `diverged`,
     with one warning for the batch. A run's records are NaN after it ends.
 
     Args:
         n_runs: The number of replicates, if no argument has an axis of runs.
+        summarise: Keep only the records' mean and standard deviation over the runs.
         device: "cpu", which uses all cores, or "cuda".
         executor: Spread the runs over this executor's workers, each using `device`.
 
@@ -140,98 +89,43 @@ def run_batch(
     array([[0.25],
            [0.5 ]])
     """
-    arguments = dict(locals())
-    for name in ("progress", "device", "executor"):
-        del arguments[name]
-    batch = _carry_out(Request(**arguments, batched=True), _engine(device, executor), progress)
-    if count := np.count_nonzero(batch.diverged):
+    batch = results_of(given)
+    if count := batch.n_diverged:
         message = f"{count} of {len(batch.w)} runs diverged and have NaN weights: see .diverged"
-        warnings.warn(message, DivergenceWarning, stacklevel=2)
+        warnings.warn(message, DivergenceWarning, stacklevel=3)
     return batch
 
 
-def _engine(device: str, executor: Executor | None) -> Engine:
+def _engine(given: BatchArguments) -> Engine:
     engine: Engine = run_on_cpu
-    if not isinstance(device, str) or device not in ("cpu", "cuda"):
-        raise ValueError(f"device must be 'cpu' or 'cuda', not {device!r}")
-    if device == "cuda":
-        engine = run_on_cuda
-    if executor is None:
+    if not isinstance(given.device, str) or given.device not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'cpu' or 'cuda', not {given.device!r}")
+    if given.device == "cuda":
+        from smdrepro.engine.on_cuda import run_on_cuda as engine
+    if given.executor is None:
         return engine
     from smdrepro.engine.on_executor import through
 
-    return through(executor, engine)
+    return through(given.executor, engine)
 
 
-def _carry_out(request: Request, engine: Engine, progress: bool) -> BatchResult:
-    plan, region = request.plan(), request.constraint or Unconstrained()
-    if plan.job.comparison is not None and plan.job.comparison.comparator is None:
-        plan = _with_best_comparator(plan, region)
-    if progress:
-        from tqdm.auto import tqdm
+def results_of(given: RunArguments) -> BatchResult:
+    """Check, plan, run and collect. It neither raises nor warns if a run diverges."""
+    engine: Engine = run_on_cpu
+    summarise = False
+    if isinstance(given, BatchArguments):
+        engine, summarise = _engine(given), checks.flag("summarise", given.summarise)
+    request = checked_request(given)
+    plan = request.plan
+    if summarise and not plan.job.records:
+        raise ValueError("summarise needs record= to say what to summarise")
+    if not given.progress:
+        return collect(
+            request, carry_out(plan, engine, lambda n: None, request.may_cut_steps, summarise)
+        )
+    from tqdm.auto import tqdm
 
-        with tqdm(total=plan.n_runs * plan.n_steps, unit="step", unit_scale=True) as bar:
-            engine(plan, bar.update)
-    else:
-        engine(plan, lambda n_steps: None)
-    return _collect(plan, region)
-
-
-def _with_best_comparator(plan: Plan, region: Constraint) -> Plan:
-    from smdrepro.hindsight import best_fixed_point
-
-    job = plan.job
-    matrix, targets, order = job.data
-    assert job.comparison is not None
-    require_finite_matrix("X", matrix)
-    alike = not any(getattr(part, "run_stride", 0) for part in job.data)
-    points = np.empty((1 if alike else plan.n_runs, plan.size), job.state.dual.dtype)
-    for run, point in enumerate(points):
-        X = as_scipy_or_numpy(matrix, run, plan.size)
-        y = targets.values[run if targets.run_stride else 0]
-        counts = sampling.visit_counts(order, run, plan.order_before, plan.n_steps, len(y))
-        point[:] = best_fixed_point(X, y, counts, job.algorithm.loss, job.algorithm.psi, region)
-    comparison = job.comparison._replace(comparator=per_run(points))
-    return replace(plan, job=job._replace(comparison=comparison))
-
-
-def _mark_overflows(plan: Plan) -> None:
-    """The loop watches the activations. Find what can overflow without showing in them."""
-    state, log = plan.job.state, plan.job.log
-    how, when = state.ending.T
-    when[how == RUNNING] = plan.n_steps
-    if isinstance(plan.job.data.matrix, SparseMatrix):
-        how[~np.isfinite(state.primal).all(axis=1)] = DIVERGED
-    if log is None:
-        return
-    for slot in {log.slots.loss, log.slots.online_loss, log.slots.regret} - {UNWANTED}:
-        finite = np.isfinite(log.curves[:, slot])
-        if not finite.all():
-            first = log.times[finite.argmin(axis=1)]
-            broken = ~finite.all(axis=1) & (first <= when)
-            how[broken], when[broken] = DIVERGED, first[broken]
-
-
-def _collect(plan: Plan, region: Constraint) -> BatchResult:
-    job = plan.job
-    dual, w, _, intercept, ending = job.state
-    _mark_overflows(plan)
-    how, when = ending.T
-    diverged, n_steps = how == DIVERGED, when.copy()
-    if diverged.any():
-        require_finite_matrix("X", job.data.matrix)
-        w[diverged] = dual[diverged] = intercept[diverged] = np.nan
-    comparator = None if job.comparison is None else job.comparison.comparator.values
-    history = history_of(job.log, n_steps - diverged, comparator)
-    if job.log is not None:
-        clip_to_box(job.log.paths, region)
-    order, taken = job.data.order, int(n_steps.max())
-    bookmark = Bookmark(
-        job.algorithm.psi,
-        plan.steps_before + taken,
-        *divmod(plan.order_before + taken, order.period),
-        order.period,
-        order.table if sampling.is_random(order) else None,
-    )
-    w, converged = clip_to_box(w, region), how == CONVERGED
-    return BatchResult(w, dual, intercept, n_steps, converged, diverged, history, bookmark)
+    with tqdm(total=plan.n_runs * plan.n_steps, unit="step", unit_scale=True) as bar:
+        return collect(
+            request, carry_out(plan, engine, bar.update, request.may_cut_steps, summarise)
+        )

@@ -16,17 +16,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from smdrepro import checks
-from smdrepro.checks import Array
+from smdrepro import Constraint, Euclidean, LogisticLoss, Loss, Potential, PowerDecay, SquareLoss
 from smdrepro.conditioning import Conditioning
 from smdrepro.errors import DivergenceError, DivergenceWarning
-from smdrepro.kernels.constraints import Constraint
-from smdrepro.kernels.losses import LogisticLoss, Loss, SquareLoss
-from smdrepro.kernels.parts import parameter
-from smdrepro.kernels.potentials import Euclidean, Potential
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
+from smdrepro.parts.base import parameter
 from smdrepro.results import BatchResult
 from smdrepro.runs import run_batch
-from smdrepro.schedules import PowerDecay
 
 _ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _FACTOR = 3.0  # By which the automatic step is searched and lowered.
@@ -218,7 +215,7 @@ class _MirrorDescent(BaseEstimator):
                 X, targets = opening.X, opening.targets
         X = self._begin_stream(X, targets) if afresh else self._conditioning.apply(X)
         self.n_iter_ = n_calls
-        seen = 0 if self._state is None else self._state.bookmark.n_steps
+        seen = 0 if self._state is None else int(self._state.bookmark.n_steps.max())
         if self.step == "auto":  # With no loss to watch, decay like 1 / √t.
             ratio = (_PILOT_STEPS + seen) / (_PILOT_STEPS + seen + X.shape[0])
             self.step_ = float(self.step_) * math.sqrt(ratio)

@@ -6,14 +6,13 @@ from typing import Any
 
 import torch
 
-from smdrepro import checks
+from smdrepro import Euclidean, Potential, Unconstrained
 from smdrepro.engine.threads import map_pieces
 from smdrepro.errors import DivergenceError
-from smdrepro.kernels.constraints import Unconstrained
-from smdrepro.kernels.jit import Kernel
-from smdrepro.kernels.parts import parameter
-from smdrepro.kernels.pointwise import watchful_step
-from smdrepro.kernels.potentials import Euclidean, Potential
+from smdrepro.inputs import checks
+from smdrepro.kernels.single_maps import watchful_step
+from smdrepro.parts.base import parameter
+from smdrepro.simd.jit import Kernel
 
 _step = Kernel(watchful_step)
 _EVERYWHERE = Unconstrained()
@@ -37,7 +36,7 @@ def _alike(a: torch.Tensor, b: torch.Tensor) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def _description(psi: Potential) -> str:
-    return f"{type(psi).__name__}{tuple(psi)}"
+    return f"{type(psi).__name__}{tuple(psi.arguments.values())}"
 
 
 class MirrorDescent(torch.optim.Optimizer):

@@ -37,6 +37,14 @@ def formulas(psi):
                 lambda w: np.arcsinh(w / beta),
                 lambda z: beta * np.sinh(z),
             )
+        case smd.Burg():
+            return (lambda w: -np.log(w).sum()), (lambda w: -1 / w), (lambda z: -1 / z)
+        case smd.Tsallis(alpha=a):
+            return (
+                lambda w: -np.sum(w**a) / (a * (1 - a)),
+                lambda w: -(w ** (a - 1)) / (1 - a),
+                lambda z: (-(1 - a) * z) ** (1 / (a - 1)),
+            )
         case smd.ElasticNet(l1=l1):
             return (
                 lambda w: l1 * np.abs(w).sum() + w @ w / 2,
@@ -68,6 +76,8 @@ def loss_and_slope(loss, f, y):
             return np.logaddexp(0, -y * f), -y * expit(-y * f)
         case smd.HingeLoss():
             return np.maximum(0, 1 - y * f), -y * (y * f < 1)
+        case smd.ExponentialLoss():
+            return np.exp(-y * f), -y * np.exp(-y * f)
         case smd.LinearLoss():
             return f, np.ones_like(f)
 
@@ -95,6 +105,18 @@ def project_dual(psi, z, constraint):
             return np.clip(z, mirror(np.asarray(lower)), mirror(np.asarray(upper)))
         case smd.Simplex() if psi == smd.NegativeEntropy():
             return np.log(softmax(z))
+        case smd.Simplex() if isinstance(psi, smd.Burg | smd.Tsallis):
+            start = z - z.max() + mirror(np.ones(1))
+            return start - brentq(lambda t: inverse(start - t).sum() - 1, 0, 1e6, xtol=1e-300)
+        case smd.L1Ball(radius=radius):
+
+            def shrunk(t):
+                return np.sign(z) * np.maximum(abs(z) - t, 0)
+
+            def excess(t):
+                return abs(inverse(shrunk(t))).sum() - radius
+
+            return z if excess(0) <= 0 else shrunk(brentq(excess, 0, abs(z).max(), xtol=1e-300))
         case smd.Simplex():
             top = z.max()
             shift = brentq(
@@ -117,3 +139,25 @@ def run(X, y, rows, steps, potential, loss, constraint=None, link=None, w0=None)
         duals.append(z)
     iterates = np.array([inverse(z) for z in duals])
     return iterates, np.array(duals), np.array(losses), np.array(gradients)
+
+
+def general_run(
+    X, y, batches, potential, loss, constraint, step, power, norm, momentum, averages, intercept
+):
+    """Minibatches with any step rule. A `norm` asks for AdaGrad-norm's steps in that norm."""
+    inverse = formulas(potential)[2]
+    z = origin = project_dual(potential, np.zeros(X.shape[1]), constraint)
+    velocity, squares, bias, path, suffered = 0, 0, 0, [inverse(z)], [0]
+    for t, rows in enumerate(batches, 1):
+        values, slopes = loss_and_slope(loss, X[rows] @ path[-1] + bias, y[rows])
+        gradient = np.append(slopes @ X[rows] / len(rows), intercept * slopes.mean())
+        eta = step / t**power
+        if norm:
+            squares += np.linalg.norm(gradient[:-1], norm) ** 2 + gradient[-1] ** 2
+            eta = step / np.sqrt(squares) if squares else 0
+        velocity = (1 if averages else momentum) * velocity + gradient
+        z = project_dual(potential, (origin if averages else z) - eta * velocity[:-1], constraint)
+        bias = (0 if averages else bias) - eta * velocity[-1]
+        path.append(inverse(z))
+        suffered.append(values.mean())
+    return np.array(path), bias, np.cumsum(suffered)

@@ -30,6 +30,9 @@ COMBINATIONS = [
     dict(potential=smd.NegativeEntropy(), loss=smd.SquareLoss(), constraint=smd.Simplex()),
     dict(potential=smd.Euclidean(), loss=smd.SquareLoss(), constraint=smd.Simplex()),
     dict(potential=smd.SquaredQNorm(1.5), loss=smd.SquareLoss(), constraint=smd.Simplex()),
+    dict(potential=smd.Tsallis(0.3), loss=smd.ExponentialLoss(), constraint=smd.Simplex()),
+    dict(potential=smd.Burg(), loss=smd.SquareLoss(), constraint=smd.Box(0.1, 0.5)),
+    dict(potential=smd.QNorm(1.5), loss=smd.SquareLoss(), constraint=smd.L1Ball(0.02)),
 ]
 
 ALL_RECORDS = ("iterates", "average", "loss", "online_loss", "regret", "bound", "divergence")

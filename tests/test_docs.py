@@ -10,6 +10,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+import smdrepro as smd
+
 ROOT = Path(__file__).parents[1]
 # The line before a block may be <!-- not run: why --> or <!-- needs: module -->.
 BLOCK = re.compile(
@@ -64,6 +66,11 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("module", MODULES)
 def test_the_examples_in_docstrings_give_what_they_show(module):
-    results = doctest.testmod(importlib.import_module(module))
+    # Not doctest's own search, which passes over classes that go by their public names.
+    text = read(ROOT.joinpath(*module.split(".")).with_suffix(".py")).replace('"""', "")
+    names = vars(importlib.import_module(module)) | {"smd": smd}
+    results = doctest.DocTestRunner().run(
+        doctest.DocTestParser().get_doctest(text, names, module, None, 0)
+    )
     assert results.attempted
     assert not results.failed

@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 
 import smdrepro as smd
-from smdrepro import hindsight
-from smdrepro.kernels.constraints import Unconstrained
+from smdrepro import Unconstrained, hindsight
 
 
 class InsensitiveLoss(smd.Loss):

@@ -1,31 +1,43 @@
-"""Imports point one way."""
+"""Imports point one way, and only `simd/` reaches into Numba or LLVM."""
 
 import ast
 from pathlib import Path
 
 import smdrepro
 
-LEVELS = {"kernels": 0, "mnist": 2, "theory": 2, "sklearn": 2, "torch": 2, "report": 3, "runner": 4}
-LEVELS["__main__"] = 4
-PUBLIC_API = 1
+LAYERS = [
+    "simd errors",
+    "parts",
+    "kernels",
+    "engine",
+    "hindsight",
+    "inputs",
+    "results maps in_njit runs online api __init__",
+    "theory mnist sklearn torch migrations conditioning",
+    "report",
+    "runner __main__",
+]
+LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
+ROOT = Path(smdrepro.__file__).parent
 
 
-def imported_names(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Import):
-            yield from (f"{alias.name}." for alias in node.names)
+def imports():
+    for path in ROOT.rglob("*.py"):
+        place = path.relative_to(ROOT).with_suffix("").parts[0]
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                yield from ((place, f"{node.module}.{alias.name}") for alias in node.names)
+            elif isinstance(node, ast.Import):
+                yield from ((place, f"{alias.name}.") for alias in node.names)
 
 
 def test_no_module_imports_from_a_layer_above():
-    root = Path(smdrepro.__file__).parent
-    imports = [
-        (path.relative_to(root).with_suffix("").parts[0], name.split(".")[1], path.name)
-        for path in root.rglob("*.py")
-        for name in imported_names(path)
-        if name.startswith("smdrepro.")
-    ]
-    assert len(imports) > 100
-    upward = [i for i in imports if LEVELS.get(i[1], PUBLIC_API) > LEVELS.get(i[0], PUBLIC_API)]
-    assert upward == []
+    own = [(place, name) for place, name in imports() if name.startswith("smdrepro.")]
+    assert len(own) > 100
+    public = LEVELS["api"]
+    assert [x for x in own if LEVELS.get(x[1].split(".")[1], public) > LEVELS[x[0]]] == []
+
+
+def test_numbas_internals_are_in_one_place():
+    inner = ("llvmlite", "numba.core", "numba.cuda", "numba.misc")
+    assert {place for place, name in imports() if name.startswith(inner)} == {"simd"}

@@ -2,70 +2,98 @@
 
 import math
 from collections.abc import Iterator
-from itertools import chain, repeat
+from typing import Any, NamedTuple
 
-from smdrepro.engine.plan import Plan, Report
+import numpy as np
+
+from smdrepro.engine.plan import OnProgress, Plan
 from smdrepro.engine.threads import share_out, thread_count
-from smdrepro.kernels.cpu import VECTOR_BYTES, Layout
-from smdrepro.kernels.orders import CYCLIC, GIVEN
-from smdrepro.kernels.potentials import Euclidean
-from smdrepro.kernels.rows import SparseMatrix
-from smdrepro.kernels.teams import AcrossRuns, AcrossRunsInStep
+from smdrepro.kernels.job import HOW, RUNNING, Job, State, Window
+from smdrepro.kernels.loop import take_steps
+from smdrepro.parts.tables import Table
+from smdrepro.simd import inline, minimum
+from smdrepro.simd.jit import VECTOR_BYTES, Kernel
+from smdrepro.simd.packs import lane_numbers
+from smdrepro.simd.teams import ManyRuns, ManyRunsInStep, OneRun, OneShortRun
+from smdrepro.simd.trees import Fixed
 
 # In coordinates visited: one call into a kernel, and the least that repays waking a thread.
-_WORK_PER_CALL = 2**23
+_WORK_PER_CALL = 2**24
 _WORK_PER_THREAD = 2**19
-_LONGEST_SPAN = 2**15
+_LONGEST_WINDOW = 2**18
 _TEAM_BYTES = 128
 _FEWEST_TEAMS = {64: 0.5, 128: 2, 256: 4}  # By the bytes in a team's pack.
 
 
-def fewest_side_by_side(plan: Plan, lanes: int) -> int:
-    """The runs that repay teams of so many. Long runs gain less, and want more cores."""
-    n_teams = _FEWEST_TEAMS[lanes * plan.job.state.dual.itemsize]
-    return max(int(n_teams * lanes), min(plan.size // 2, 256))
+class Lanes(NamedTuple):
+    """How runs and coordinates are dealt to the CPU's vector lanes."""
+
+    team_class: Any
+    width: int
+
+    @property
+    def runs_per_team(self) -> int:
+        return int(self.width) if issubclass(self.team_class, ManyRuns) else 1
 
 
-def choose_layout(plan: Plan) -> Layout:
+def choose_lanes(plan: Plan) -> Lanes:
     """The choice ignores the thread count, so that results do not depend on it."""
-    matrix, _, order = plan.job.data
-    itemsize = plan.job.state.dual.itemsize
-    lanes, four_vectors = _TEAM_BYTES // itemsize, 4 * VECTOR_BYTES // itemsize
-    if isinstance(matrix, SparseMatrix):
-        return Layout(1 if type(plan.job.algorithm.psi) is Euclidean else 4)
-    in_step = not order.run_stride and not matrix.run_stride and order.kind in (CYCLIC, GIVEN)
-    if plan.size <= (4096 if in_step else 96):
-        widest = four_vectors if in_step and plan.size <= 2048 else lanes
-        for width in (widest, lanes, lanes // 2):
-            if plan.n_runs >= fewest_side_by_side(plan, width):
-                return Layout(width, AcrossRunsInStep if in_step else AcrossRuns)
+    source, size, itemsize = plan.job.source, plan.size, plan.dtype.itemsize
+    usual, four_vectors = _TEAM_BYTES // itemsize, 4 * VECTOR_BYTES // itemsize
+    if plan.is_sparse:
+        return Lanes(OneRun, Fixed(1 if plan.job.algorithm.psi.is_euclidean else 4))
+    in_step = isinstance(source, Table) and source.is_shared
+    if size <= (4096 if in_step else 96) and not plan.is_staggered:
+        for width in (four_vectors if in_step and size <= 2048 else usual, usual, usual // 2):
+            # Long runs gain less from a team, and want more cores.
+            fewest = max(_FEWEST_TEAMS[width * itemsize] * width, min(size // 2, 256))
+            if plan.n_runs_in_all >= fewest:
+                return Lanes(ManyRunsInStep if in_step else ManyRuns, Fixed(width))
+    for width in (usual // 4, usual // 2, usual):
+        if size <= width:
+            return Lanes(OneShortRun, Fixed(width))
     # A short run waits on the sum across its lanes, so a few narrow packs beat a wide one.
-    narrow = (width for width in (lanes // 4, lanes // 2, lanes) if plan.size <= 3 * width)
-    return Layout(next(narrow, four_vectors))
+    return Lanes(OneRun, Fixed(usual // 2 if size <= 3 * usual // 2 else four_vectors))
 
 
-def run_on_cpu(plan: Plan, report: Report) -> None:
-    layout, work = choose_layout(plan), plan.work_per_step
-    team = layout.runs_per_team
-    length = int(min(max(_WORK_PER_CALL / (team * work), 4), _LONGEST_SPAN))
-    team_work = team * work * max(plan.n_steps, 1)
-    n_teams = -(-plan.n_runs // team)
+@Kernel
+@inline
+def _run_teams(
+    lanes: Lanes, job: Job, state: State, window: Window, first: int, last: int, room: Any
+) -> None:
+    dual = state.dual.values
+    for start in range(first, last, lanes.runs_per_team):
+        # Spare lanes repeat the last run, and write the same numbers to the same places.
+        runs = minimum(lane_numbers(lanes.runs_per_team) + start, last - 1)
+        take_steps(
+            job, state, window, lanes.team_class(runs, dual.shape[1], lanes.width, dual.dtype, room)
+        )
+
+
+def run_on_cpu(plan: Plan, on_progress: OnProgress) -> State:
+    state, lanes, work = plan.new_state(), choose_lanes(plan), plan.work_per_step
+    per_team = lanes.runs_per_team
+    length = int(min(max(_WORK_PER_CALL / (per_team * work), 1), _LONGEST_WINDOW))
+    n_teams = -(-plan.n_runs // per_team)
     # A long job has many blocks for each thread, which evens out their finishing times.
-    total = n_teams * team_work
+    total = n_teams * per_team * work * max(plan.n_steps, 1)
     n_threads = int(min(max(total / _WORK_PER_THREAD, 1), thread_count()))
-    block = team * math.ceil(n_teams / (n_threads * math.ceil(total / n_threads / _WORK_PER_CALL)))
-
-    opening, later = plan.span(0, length), range(length, plan.n_steps, length)
-    run = layout.prepare(plan.job, opening)
+    block = per_team * math.ceil(
+        n_teams / (n_threads * math.ceil(total / n_threads / _WORK_PER_CALL))
+    )
+    kernel, leaves = _run_teams.prepare(lanes, plan.job, state, Window(0, 0, 0), 0, 0, np.empty(0))
+    n_chunks = plan.size if per_team > 1 else -(-plan.size // lanes.width)
 
     def run_block(first: int) -> Iterator[None]:
-        last = min(first + block, plan.n_runs)
-        for span in chain([opening], map(plan.span, later, repeat(length))):
-            run(span, first, last)
-            report((last - first) * (span.stop - span.start))
+        last, room = min(first + block, plan.n_runs), kernel.room(n_chunks * lanes.width)
+        for start in range(0, max(plan.n_steps, 1), length):
+            window = plan.window(start, length)
+            kernel.call((*leaves[:-6], *window, first, last, room))
+            on_progress((last - first) * (window.stop - start))
             yield
-            if span.stop < plan.n_steps and not plan.job.state.step[first:last].any():
-                report((last - first) * (plan.n_steps - span.stop))
+            if window.stop < plan.n_steps and RUNNING not in state.status.values[first:last, HOW]:
+                on_progress((last - first) * (plan.n_steps - window.stop))
                 return
 
     share_out(run_block, range(0, plan.n_runs, block))
+    return state

@@ -3,39 +3,28 @@
 import functools
 import importlib
 import importlib.util
-import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numba
 import numpy as np
 
-from smdrepro.checks import Array
-from smdrepro.engine.plan import Plan, Report, arrays_in, map_leaves
-from smdrepro.engine.threads import share_out
+from smdrepro.engine.plan import OnProgress, Plan, put_runs
 from smdrepro.errors import DeviceError
-from smdrepro.kernels.jit import (
-    compile_with_cache,
-    is_cacheable,
-    named_for_cache,
-    signature_of,
-    variant_of,
-)
-from smdrepro.kernels.job import Job, Span
-from smdrepro.kernels.rows import SparseMatrix
+from smdrepro.kernels.job import HOW, RUNNING, Job, State, Window
+from smdrepro.kernels.loop import take_steps
+from smdrepro.kernels.mirror_step import is_coordinatewise
+from smdrepro.simd.teams import Team
+from smdrepro.simd.trees import flatten, map_trees
 
 _WORK_PER_LAUNCH = 2**35  # Coordinates visited: well under a second.
 _FEWEST_BUSY_RUNS = 1024  # Fewer leave part of the card idle, and take no less time.
-_LONGEST_SPAN = 2**16
+_LONGEST_WINDOW = 2**16
 _USABLE_SHARE = 0.8
-_BYTES_PER_TOUCH = 2**23
-
-_compiled: dict[Any, Any] = {}
 
 
 @functools.cache
 def _backend() -> Any:
-    """`smdrepro.kernels.cuda`, if it can run here."""
+    """`smdrepro.simd.cuda`, if it can run here."""
     remedy = (
         'install the extra for your driver, with pip install ".[cu13]" or ".[cu12]" in the'
         " checkout, or use device='cpu'"
@@ -43,7 +32,7 @@ def _backend() -> Any:
     if not (numba.config.ENABLE_CUDASIM or importlib.util.find_spec("numba_cuda")):
         raise DeviceError(f"device='cuda' needs numba-cuda: {remedy}")
     try:
-        backend = importlib.import_module("smdrepro.kernels.cuda")
+        backend = importlib.import_module("smdrepro.simd.cuda")
         if not backend.SIMULATED:  # What the first compilation would trip on.
             importlib.import_module("numba.cuda.np.arrayobj")
         available = backend.cuda.is_available()
@@ -57,18 +46,29 @@ def _backend() -> Any:
     return backend
 
 
+def widest_pack(plan: Plan) -> int:
+    algorithm, job = plan.job.algorithm, plan.job
+    plain = is_coordinatewise(algorithm.psi, algorithm.constraint) and not job.records
+    # The others keep more vectors in registers.
+    return 16 if plain and not job.start.carried else 8
+
+
+def steps_of_team(team: Team, job: Job, state: State, window: Window) -> None:
+    take_steps(job, state, window, team)
+
+
 def _bytes_of(plan: Plan) -> int:
-    return sum(array.nbytes for array in arrays_in(plan).values())
+    arrays = {id(leaf): leaf for leaf in flatten(plan)[1] if np.ndim(leaf)}
+    state = (2 + len(plan.job.start.carried)) * plan.size * 8 + plan.record_bytes
+    return sum(array.nbytes for array in arrays.values()) + plan.n_runs * state
 
 
-def _free_bytes(layout: Any, job: Job) -> float:
-    cuda = _backend().cuda
-    context = cuda.current_context()
+def _free_bytes(groups: Any) -> float:
+    context = _backend().cuda.current_context()
     free = context.get_memory_info().free
-    if layout.n_chunks > 1 and not _backend().SIMULATED:
+    if groups.n_chunks > 1 and not _backend().SIMULATED:
         # The driver reserves local memory for as many threads as the card can hold.
-        threads = context.device.MULTIPROCESSOR_COUNT * 2048
-        free -= threads * layout.scratch_length(job) * job.state.dual.itemsize
+        free -= context.device.MULTIPROCESSOR_COUNT * 2048 * groups.n_chunks * groups.width * 64
     return _USABLE_SHARE * free
 
 
@@ -84,87 +84,56 @@ def _runs_that_fit(plan: Plan, free: float) -> int:
     return 1 + int((free - one) // (two - one))
 
 
-class NoneAsZero:
-    """numba-cuda compiles a None among a kernel's arguments, but cannot pass one."""
+def _each_array_once(change: Any, tree: Any) -> Any:
+    """The Euclidean w is the very same array as its dual, and stays so."""
+    changed: dict[int, Any] = {}
 
-    def prepare_args(self, kind: Any, value: Any, **context: Any) -> tuple[Any, Any]:
-        return (numba.int64, 0) if value is None else (kind, value)
+    def once(leaf: Any) -> Any:
+        if hasattr(leaf, "strides") and id(leaf) not in changed:
+            changed[id(leaf)] = change(leaf)
+        return changed.get(id(leaf), leaf)
 
-
-def _kernel(layout: Any, job: Job, span: Span) -> Any:
-    backend, key = _backend(), (layout, variant_of(job))
-    if key not in _compiled:
-        source = backend.kernel_source(layout, job)
-        if backend.SIMULATED:
-            return backend.cuda.jit(source)
-        signature = (signature_of(job), signature_of(span))
-        dispatcher = backend.cuda.jit(named_for_cache(source, signature), extensions=[NoneAsZero()])
-        compile_with_cache(dispatcher, signature, is_cacheable(job))
-        dispatcher.disable_compile()
-        _compiled[key] = dispatcher
-    return _compiled[key]
+    return map_trees(once, tree)
 
 
-def _to_device(array: Array, copy: bool) -> Any:
+def _to_device(array: Any) -> Any:
+    if not isinstance(array, np.ndarray):
+        return array
     # An axis of length 1 may have a stride of 0, which would change the array's type there.
-    return _backend().cuda.to_device(array.reshape(-1).reshape(array.shape), copy=copy)
+    return _backend().cuda.to_device(array.reshape(-1).reshape(array.shape))
 
 
-def _touch(arrays: list[Array]) -> None:
-    """Fault in fresh pages on all cores while the GPU works. The copy back would do it on one."""
-
-    def touch(piece: Array) -> Iterator[None]:
-        piece[::4096] = 0
-        yield
-
-    flat = [array.reshape(-1).view(np.uint8) for array in arrays if array.size]
-    starts = [(raw, start) for raw in flat for start in range(0, raw.size, _BYTES_PER_TOUCH)]
-    share_out(touch, (raw[start : start + _BYTES_PER_TOUCH] for raw, start in starts))
-
-
-def _run_part(plan: Plan, layout: Any, report: Report) -> None:
-    cuda, job = _backend().cuda, plan.job
-    blanks = {id(array): array for array in plan.blanks}
-    on_device: dict[int, Any] = {}
-
-    def send(leaf: Any) -> Any:
-        if isinstance(leaf, np.ndarray) and id(leaf) not in on_device:
-            on_device[id(leaf)] = _to_device(leaf, copy=id(leaf) not in blanks)
-        return on_device.get(id(leaf), leaf)
-
-    device_job = map_leaves(send, job)
-    work = max(plan.n_runs, _FEWEST_BUSY_RUNS) * plan.work_per_step
-    length = int(min(max(_WORK_PER_LAUNCH / work, 4), _LONGEST_SPAN))
-    threads = layout.threads_per_block
-    blocks = -(-plan.n_runs * layout.group // threads)
-    for start in range(0, max(plan.n_steps, 1), length):
-        span = plan.span(start, length)
-        kernel = _kernel(layout, job, span)
-        factors = _to_device(span.multipliers, copy=True)
-        kernel[blocks, threads](
-            device_job, span._replace(multipliers=factors, source=map_leaves(send, span.source))
-        )
-        if span.start == 0:
-            _touch(list(blanks.values()))
-        cuda.synchronize()
-        report(plan.n_runs * (span.stop - span.start))
-        if span.stop < plan.n_steps and not device_job.state.step.copy_to_host().any():
-            report(plan.n_runs * (plan.n_steps - span.stop))
-            break
-    for place, array in {id(array): array for array in plan.outputs if array.size}.items():
-        on_device[place].copy_to_host(array)
-
-
-def run_on_cuda(plan: Plan, report: Report) -> None:
+def _run_part(plan: Plan, groups: Any, on_progress: OnProgress) -> State:
     backend = _backend()
-    if isinstance(plan.job.data.matrix, SparseMatrix):
+    job, state = _each_array_once(_to_device, (plan.job, plan.new_state(backend.cuda.device_array)))
+    work = max(plan.n_runs, _FEWEST_BUSY_RUNS) * plan.work_per_step
+    length = int(min(max(_WORK_PER_LAUNCH / work, 1), _LONGEST_WINDOW))
+    for start in range(0, max(plan.n_steps, 1), length):
+        window = plan.window(start, length)
+        backend.launch(
+            steps_of_team, groups, plan.n_runs, plan.size, plan.dtype, job, state, window
+        )
+        backend.cuda.synchronize()
+        on_progress(plan.n_runs * (window.stop - start))
+        if window.stop < plan.n_steps and RUNNING not in state.status.values.copy_to_host()[:, HOW]:
+            on_progress(plan.n_runs * (plan.n_steps - window.stop))
+            break
+    return _each_array_once(lambda array: array.copy_to_host(), state)
+
+
+def run_on_cuda(plan: Plan, on_progress: OnProgress) -> State:
+    backend = _backend()
+    if plan.is_sparse:
         raise ValueError("X must be dense for device='cuda': pass X.toarray(), or use the CPU")
     if plan.size > backend.LARGEST_SIZE:
         limit = f"device='cuda' takes at most {backend.LARGEST_SIZE:,}"
         raise ValueError(f"X has {plan.size:,} features, and {limit}")
-    layout = backend.choose_layout(plan.job)
-    count = _runs_that_fit(plan, _free_bytes(layout, plan.job))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*Grid size")  # A small batch is the user's choice.
-        for first in range(0, plan.n_runs, count):
-            _run_part(plan.subset(slice(first, first + count)), layout, report)
+    groups = backend.Groups.for_size(plan.size, widest_pack(plan))
+    count = _runs_that_fit(plan, _free_bytes(groups))
+    if count == plan.n_runs:
+        return _run_part(plan, groups, on_progress)
+    state = plan.new_state()
+    for first in range(0, plan.n_runs, count):
+        runs = slice(first, first + count)
+        put_runs(state, runs, _run_part(plan.subset(runs), groups, on_progress))
+    return state

@@ -1,119 +1,105 @@
 """A batch of runs that has been checked and is ready for a device."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from smdrepro.checks import Array
-from smdrepro.kernels.job import UNWANTED, Data, Job, PerRun, Span, State
-from smdrepro.kernels.parts import Part
-from smdrepro.kernels.rows import SparseMatrix
-from smdrepro.kernels.steps import is_coordinatewise
-from smdrepro.schedules import Schedule, multipliers
+from smdrepro.engine.capacity import RECORD_LESS, room_for
+from smdrepro.kernels.job import ALARMED, NEVER, Job, State, Window
+from smdrepro.kernels.mirror_step import is_coordinatewise
+from smdrepro.parts.tables import SparseRows, Table
+from smdrepro.simd.teams import PerRun
+from smdrepro.simd.trees import map_trees
 
 
-def per_run(values: Array) -> PerRun:
-    return PerRun(values, values.shape[1] if len(values) > 1 else 0)
+def some_runs(tree: Any, runs: Any) -> Any:
+    """A tree's entries for a slice or an index array of its runs."""
+
+    def pick(leaf: Any) -> Any:
+        differs = isinstance(leaf, PerRun) and len(leaf.values) > 1
+        return type(leaf)(leaf.values[runs]) if differs else leaf
+
+    return map_trees(pick, tree, stop_at=PerRun)
 
 
-def _rows(holder: Any, runs: slice, field: str = "values") -> Any:
-    if not getattr(holder, "run_stride", 0):
-        return holder
-    return holder._replace(**{field: getattr(holder, field)[runs]})
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Carrying it out fills `outputs` in place."""
-
+class Plan(NamedTuple):
     job: Job
-    start: PerRun  # The dual variable.
+    n_runs: int
     n_steps: int
-    schedule: Schedule
-    steps_before: int  # Taken by the run that this one resumes.
-    order_before: int  # Where that left the sample order: passes × period + position.
+    size: int
+    dtype: Any
+    # What the layout of the whole batch depends on. Any subset keeps it, and so its rounding.
+    n_runs_in_all: int
+    is_staggered: bool  # Whether the runs have made different numbers of steps before.
+
+    def subset(self, runs: Any) -> "Plan":
+        count = len(range(self.n_runs)[runs]) if isinstance(runs, slice) else len(runs)
+        return self._replace(job=some_runs(self.job, runs), n_runs=count)
+
+    def window(self, start: int, length: int) -> Window:
+        first_record = int(self.job.times[:-1].searchsorted(start)) if start else 0
+        return Window(start, min(start + length, self.n_steps), first_record)
 
     @property
-    def n_runs(self) -> int:
-        return len(self.job.state.dual)
+    def is_sparse(self) -> bool:
+        return isinstance(self.job.source, Table) and isinstance(self.job.source.rows, SparseRows)
 
     @property
-    def size(self) -> int:
-        return self.job.state.dual.shape[1]
+    def record_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of one run."""
+        count, records = len(self.job.times) - 1, self.job.records
+        return {
+            name: (count, self.size)[: 1 + record.is_vector] for name, record in records.items()
+        }
 
     @property
-    def blanks(self) -> list[Array]:
-        """The outputs that hold nothing yet. The Euclidean w is the very same array as its dual."""
-        state, log = self.job.state, self.job.log
-        return [state.dual, state.primal, *(() if log is None else (log.paths, log.curves))]
-
-    @property
-    def outputs(self) -> list[Array]:
-        state = self.job.state
-        return [*self.blanks, state.step, state.intercept, state.ending]
+    def record_bytes(self) -> int:
+        """Of one run."""
+        return sum(math.prod(shape) for shape in self.record_shapes.values()) * self.dtype.itemsize
 
     @property
     def work_per_step(self) -> float:
         """Roughly how many coordinates one run visits in a step."""
-        matrix, log = self.job.data.matrix, self.job.log
-        sparse = isinstance(matrix, SparseMatrix)
-        row = 16 + (len(matrix.columns) / matrix.n_rows if sparse else self.size)
-        psi, _, _, region, _ = self.job.algorithm
-        work = row if is_coordinatewise(type(psi), type(region)) else row + self.size
-        if log is None:
-            return work
-        survey = 0 if log.slots.loss == UNWANTED else row * matrix.n_rows
-        dense = log.slots.average != UNWANTED or log.slots.bound != UNWANTED
-        records = (len(log.times) - 1) / (self.n_steps + 1)
-        return work + dense * self.size + records * (survey + self.size)
+        algorithm, source, records = self.job.algorithm, self.job.source, self.job.records
+        row = 16 + (source.rows.stored_per_row if isinstance(source, Table) else 8 * self.size)
+        work = row * algorithm.estimate.size + len(self.job.start.carried) * self.size
+        if not is_coordinatewise(algorithm.psi, algorithm.constraint) or algorithm.estimate.reads_w:
+            work += self.size
+        share = (len(self.job.times) - 1) / (self.n_steps + 1)
+        for record in records.values():
+            work += share * (row * source.n_rows if record.reads_every_row else self.size)
+        return work
 
-    def subset(self, runs: slice) -> "Plan":
-        """Some of the runs, on views of the same arrays."""
-        job = self.job
-        matrix, targets, order = job.data
-        log, comparison = job.log, job.comparison
-        if log is not None:
-            names = ("paths", "curves", "tallies", "iterate_sums")
-            log = log._replace(**{name: getattr(log, name)[runs] for name in names})
-        if comparison is not None:
-            comparison = comparison._replace(comparator=_rows(comparison.comparator, runs))
-        data = Data(_rows(matrix, runs), _rows(targets, runs), _rows(order, runs, "table"))
-        state = State(*(array[runs] for array in job.state))
-        if job.state.primal is job.state.dual:
-            state = state._replace(primal=state.dual)
-        job = Job(job.algorithm, data, state, log, _rows(job.reference, runs), comparison)
-        return replace(self, job=job, start=_rows(self.start, runs))
-
-    def span(self, start: int, length: int) -> Span:
-        """A slice of the steps. Between slices, Python can see Ctrl-C and report progress."""
-        job, stop = self.job, min(start + length, self.n_steps)
-        epoch, position = divmod(self.order_before + start, job.data.order.period)
-        record = 0 if job.log is None else int(np.searchsorted(job.log.times[:-1], start))
-        factors = multipliers(self.schedule, self.steps_before + start, stop - start)
-        source = per_run(job.state.dual) if start else self.start
-        return Span(start, stop, epoch, position, record, factors, source)
+    def new_state(self, empty: Callable[..., Any] = np.empty) -> State:
+        """Room for the results. `empty` makes the large arrays, which need no first values."""
+        n_runs, dtype, job = self.n_runs, self.dtype, self.job
+        with room_for("the weights", 2 * n_runs * self.size * dtype.itemsize, "lower n_runs"):
+            dual = PerRun(empty((n_runs, self.size), dtype))
+            same = job.algorithm.psi.is_euclidean
+            primal = dual if same else PerRun(empty((n_runs, self.size), dtype))
+        with room_for("record", n_runs * self.record_bytes, RECORD_LESS):
+            shapes = self.record_shapes.items()
+            records = {name: PerRun(empty((n_runs, *shape), dtype)) for name, shape in shapes}
+        status = np.zeros((n_runs, 3), np.int64)
+        status[:, ALARMED] = NEVER
+        carried = {
+            name: PerRun(np.repeat(first.values, n_runs // len(first.values), axis=0))
+            for name, first in job.start.carried.items()
+        }
+        return State(dual, primal, PerRun(status), carried, records)
 
 
 # Is told how many more steps, summed over runs, have been taken.
-Report: TypeAlias = Callable[[int], object]
-Engine: TypeAlias = Callable[[Plan, Report], None]
+OnProgress: TypeAlias = Callable[[int], object]
+Engine: TypeAlias = Callable[[Plan, OnProgress], State]
 
 
-def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
-    """A plan, or a nest of named tuples from one, with `change` applied to every other value."""
-    if isinstance(tree, Plan):
-        parts = {field.name: getattr(tree, field.name) for field in fields(tree)}
-        return replace(tree, **{name: map_leaves(change, part) for name, part in parts.items()})
-    if isinstance(tree, tuple):
-        rebuild = tree._make if isinstance(tree, Part) else type(tree)
-        return rebuild(*(map_leaves(change, branch) for branch in tree))
-    return change(tree)
+def put_runs(whole: State, runs: Any, part: State) -> None:
+    """Copy the state of some runs into that of their batch."""
 
+    def put(target: PerRun, source: PerRun) -> None:
+        target.values[runs] = source.values
 
-def arrays_in(plan: Plan) -> dict[int, Array]:
-    """By their ids, so each only once."""
-    leaves: list[Any] = []
-    map_leaves(leaves.append, plan)
-    return {id(leaf): leaf for leaf in leaves if isinstance(leaf, np.ndarray)}
+    map_trees(put, whole, part, stop_at=PerRun)

@@ -1,1 +1,1 @@
-"""Compiled code. `docs/architecture.md` explains packs, teams and formulas."""
+"""The algorithm: the mirror step, the time loop, and what the loop records."""

@@ -2,81 +2,65 @@
 
 from typing import Any, NamedTuple
 
-from smdrepro.kernels.orders import Order
-from smdrepro.kernels.steps import Algorithm
+from smdrepro.parts.constraints.base import Constraint
+from smdrepro.parts.links import Link
+from smdrepro.parts.losses.base import Loss
+from smdrepro.parts.potentials.base import Potential
+from smdrepro.parts.schedules import Schedule
+from smdrepro.simd.teams import PerRun
 
 RUNNING, CONVERGED, DIVERGED = range(3)
-UNWANTED = -1
+# The columns of `State.status`: one of those three, the step at which the run left off, and the
+# first step at which an activation passed `Job.alarm`, or NEVER.
+HOW, WHEN, ALARMED = range(3)
+NEVER = -1
 
 
-class PerRun(NamedTuple):
-    """A vector for each run, or with a stride of zero one for all."""
-
-    values: Any
-    run_stride: int
-
-
-class Data(NamedTuple):
-    matrix: Any
-    targets: PerRun
-    order: Order
-
-
-class State(NamedTuple):
-    """What a run carries from one slice of steps to the next. Each array has a row per run."""
-
-    dual: Any
-    primal: Any
-    step: Any  # Set to zero when the run ends, which freezes it.
-    intercept: Any
-    ending: Any  # RUNNING, CONVERGED or DIVERGED, and the step at which that happened.
+class Algorithm(NamedTuple):
+    psi: Potential
+    loss: Loss
+    link: Link
+    constraint: Constraint
+    step: PerRun
+    schedule: Schedule | None
+    estimate: Any  # How a gradient is made from samples: see `gradients.py`.
+    rule: Any  # How a gradient becomes a move: see `step_rules.py`.
+    intercept_rate: float | None  # The intercept's step over the others', if there is one.
+    dual_norm: Any  # In which gradients are measured, if anything measures them.
 
 
-class Slots(NamedTuple):
-    """Where each record goes in `Log.paths` or `Log.curves`, or UNWANTED."""
-
-    iterates: int
-    average: int
-    loss: int
-    online_loss: int
-    regret: int
-    bound: int
-    divergence: int
-
-
-class Log(NamedTuple):
-    times: Any  # The steps at which to record, then −1.
-    slots: Slots
-    paths: Any  # (run, slot, time, coordinate)
-    curves: Any  # (run, slot, time)
-    tallies: Any  # (run, tally): the running sums.
-    iterate_sums: Any  # (run, coordinate), if the average is wanted.
-    tolerance: float  # Negative for none.
-
-
-class Comparison(NamedTuple):
-    comparator: PerRun
-    dual_norm: Any  # One of the norms in `rows.py`.
-    modulus: float
+class Start(NamedTuple):
+    point: PerRun
+    is_dual: bool  # Whether `point` is z, and not w.
+    carried: dict[str, PerRun]  # The first values of `State.carried`.
+    n_steps: PerRun  # Taken before, by the runs that these resume.
+    n_samples: PerRun  # Where that left the order: passes × period + position.
 
 
 class Job(NamedTuple):
     algorithm: Algorithm
-    data: Data
-    state: State
-    # Each of these is None, and compiled away, unless something asks for it.
-    log: Log | None
-    reference: PerRun | None
-    comparison: Comparison | None
+    source: Any  # A `Table` or a stream.
+    keys: PerRun  # Of the random order or stream.
+    start: Start
+    records: dict[str, Any]  # By name: see `records.py`.
+    times: Any  # The steps at which to record, then NEVER.
+    stopping: Any  # A `Tolerance`, or None.
+    alarm: float | None  # An activation larger than this suggests that the run is blowing up.
 
 
-class Span(NamedTuple):
-    """A slice of steps."""
+class State(NamedTuple):
+    """What the runs write. They pick up from it after each window of steps."""
+
+    dual: PerRun
+    primal: PerRun
+    status: PerRun
+    carried: dict[str, PerRun]  # The numbers and vectors that rules and records keep, by name.
+    records: dict[str, PerRun]  # (run, time), or (run, time, coordinate)
+
+
+class Window(NamedTuple):
+    """The steps from `start` to `stop`. Between windows, Python can see Ctrl-C."""
 
     start: int
     stop: int
-    epoch: int  # Where the sample order stands at `start`.
-    position: int
-    next_record: int
-    multipliers: Any  # Of the step size, one per step. Empty for a constant step.
-    source: PerRun  # The dual variable at `start`.
+    first_record: int

@@ -1,202 +1,166 @@
-"""What a run writes down as it goes, and the test for stopping."""
+"""What a run writes down as it goes. Running sums are float64, whatever the run's precision."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-from smdrepro.kernels.jit import formula
-from smdrepro.kernels.job import UNWANTED, Comparison, Data, Log, PerRun
-from smdrepro.kernels.links import link_value
-from smdrepro.kernels.losses import loss_slope, loss_value
-from smdrepro.kernels.memory import Pointer, at, gather, load_pack, scatter, store_pack
-from smdrepro.kernels.pack import Pack, any_lane, like, maximum, width_of
-from smdrepro.kernels.rows import dot, row_at, squared_norm
-from smdrepro.kernels.steps import Algorithm, Iterate, Sample
-from smdrepro.kernels.teams import (
-    Scratch,
-    Team,
-    View,
-    copy,
-    load,
-    row_chooser,
-    store,
-    team_sum,
-    view_of,
-)
-from smdrepro.kernels.vectors import divergence_to_iterate
+import numpy as np
 
-# A team's scratch memory holds these numbers, a pack each, and then these vectors.
-ONLINE_LOSS, REGRET, GRADIENT_TERM, FARTHEST, INVERSE_STEP_RISE, LAST_STEP, WORST_SLOPE = range(7)
-N_TALLIES = 7
-DUAL, PRIMAL, ITERATE_SUM, COMPARATOR, REFERENCE, ROW, OTHER_ROW, SURVEY_ROW = range(8)
-N_VECTORS = 8
+from smdrepro.kernels.gradients import Gradient
+from smdrepro.kernels.job import Job, State, Window
+from smdrepro.kernels.run import Run
+from smdrepro.parts.tables import Sample
+from smdrepro.simd import Cell, Pack, as_float64, inline, select
+from smdrepro.simd.teams import PerRun
+from smdrepro.simd.trees import Node
+from smdrepro.simd.views import Computed, View
 
 
-class Frame(NamedTuple):
-    point: Iterate
-    run: Pack
-    scratch: Pointer
+class Record(Node):
+    is_vector = False
+    reads_w = True  # When it is written.
+    reads_w_at_every_step = False
+    may_be_infinite = False  # Otherwise an overflow here counts as divergence.
+    reads_every_row = False  # When it is written.
+
+    def carries(self, size: int) -> dict[str, Any]:
+        """The first values of the numbers and vectors that it keeps in `run.carried`."""
+        return {}
+
+    def open(self, run: Run) -> None:
+        """Prepare for a window of steps."""
+
+    def see(self, run: Run, sample: Sample, prediction: Pack, share: Any) -> None:
+        """A sample that is this share of the next gradient."""
+
+    def before_step(self, run: Run, gradient: Gradient, step: Pack) -> None:
+        pass
+
+    def value(self, run: Run) -> Any:
+        raise NotImplementedError
 
 
-@formula
-def scratch_vector(team: Team, scratch: Pointer, slot: int) -> View:
-    return Scratch(at(scratch, (N_TALLIES + slot * team.n_chunks) * width_of(team.zero)))
+class Recorder:
+    def __init__(self, run: Run, job: Job, state: State, window: Window) -> None:
+        self.run, self.times, self.arrays = run, job.times, state.records
+        self.records: dict[str, Record] = run.team.own(job.records)
+        self.index = Cell(window.first_record)
+        self.next_time = Cell(job.times[window.first_record])
+        for record in self.records.values():
+            record.open(run)
+            run.watchers.append(record)
+
+    def reads_w(self, t: Any) -> Any:
+        if any(record.reads_w_at_every_step for record in self.records.values()):
+            return True
+        return any(record.reads_w for record in self.records.values()) and t == self.next_time.value
+
+    def before_step(self, gradient: Gradient, step: Pack) -> None:
+        for record in self.records.values():
+            record.before_step(self.run, gradient, step)
+
+    @inline
+    def write_if_due(self, t: Any) -> None:
+        if len(self.records) > 0 and t == self.next_time.value:
+            team, index = self.run.team, self.index.value
+            for name in self.records:
+                if self.records[name].is_vector:
+                    entry = team.view(self.arrays[name], index * team.size)
+                    entry.copy_from(self.records[name].value(self.run))
+                else:
+                    team.write(self.arrays[name], self.records[name].value(self.run), index)
+            self.index.value, self.next_time.value = index + 1, self.times[index + 1]
 
 
-@formula
-def _vector(frame: Frame, slot: int) -> View:
-    return scratch_vector(frame.point.team, frame.scratch, slot)
+class Iterates(Record):
+    is_vector = True
+
+    def value(self, run: Run) -> View:
+        return run.point.w
 
 
-@formula
-def _get(frame: Frame, tally: int) -> Pack:
-    return load_pack(at(frame.scratch, tally * width_of(frame.run)), frame.run)
+class Average(Record):
+    """The mean of the points at which gradients were taken."""
+
+    is_vector = reads_w_at_every_step = True
+
+    def carries(self, size: int) -> dict[str, Any]:
+        return {"iterate_sum": np.zeros(size), "n_iterates": 0.0}
+
+    def before_step(self, run: Run, gradient: Gradient, step: Pack) -> None:
+        total, count = run.carried["iterate_sum"], run.carried["n_iterates"]
+        total.fill(lambda chunk: total[chunk] + run.point.w[chunk])
+        count.value = count.value + 1
+
+    def value(self, run: Run) -> View:
+        total, count, point = run.carried["iterate_sum"], run.carried["n_iterates"].value, run.point
+
+        def mean(chunk: Any) -> Pack:
+            found = run.team.adopt(select(count > 0, total[chunk] / count, point.w[chunk]))
+            return point.region.clip_primal(found, chunk) if point.region.is_box else found
+
+        return Computed(run.team, mean)
 
 
-@formula
-def _set(frame: Frame, tally: int, value: Pack) -> None:
-    store_pack(at(frame.scratch, tally * width_of(frame.run)), value)
+@inline
+def fold_over_rows(run: Run, count: Any, fold: Callable[[Pack, Pack, Pack], Pack]) -> Pack:
+    """so_far ← fold(so_far, prediction, target) over the first rows, at the current iterate."""
+    samples, so_far = run.source.whole_pass(run.team), as_float64(run.team.run_zero)
+    for _ in range(count):
+        sample = samples.next()
+        activation = run.with_intercept(sample.row.dot(run.point.w))
+        so_far = fold(so_far, run.algorithm.link.value(activation), sample.target)
+    return so_far
 
 
-@formula
-def _fetch(frame: Frame, source: PerRun, slot: int) -> None:
-    team = frame.point.team
-    copy(team, view_of(team, source.values, frame.run * source.run_stride), _vector(frame, slot))
+class MeanLoss(Record):
+    """Over the first rows. With `at_zero`, it is that of predicting zero."""
+
+    reads_every_row = True
+
+    def __init__(self, n_rows: int, at_zero: bool = False) -> None:
+        self.n_rows, self.at_zero = n_rows, at_zero
+
+    def value(self, run: Run) -> Pack:
+        def add(total: Pack, prediction: Pack, target: Pack) -> Pack:
+            made = run.team.run_zero if self.at_zero else prediction
+            return total + run.algorithm.loss.value(made, target)
+
+        return fold_over_rows(run, self.n_rows, add) / self.n_rows
 
 
-@formula
-def open_log(log: Log, reference: PerRun | None, comparison: Any, frame: Frame) -> None:
-    for tally in range(N_TALLIES):
-        _set(frame, tally, gather(log.tallies, frame.run * N_TALLIES + tally))
-    if log.slots.average != UNWANTED:
-        _fetch(frame, PerRun(log.iterate_sums, frame.point.team.size), ITERATE_SUM)
-    if reference is not None:
-        _fetch(frame, reference, REFERENCE)
-    if comparison is not None:
-        _fetch(frame, comparison.comparator, COMPARATOR)
+class PopulationLoss(Record):
+    """Over all of a Gaussian stream, where the residual is normal."""
+
+    def value(self, run: Run) -> Pack:
+        mean = run.with_intercept(run.team.run_zero)
+        return run.algorithm.loss.gaussian_mean(mean, run.source.residual_variance(run.point.w))
 
 
-@formula
-def close_log(log: Log, frame: Frame) -> None:
-    team = frame.point.team
-    for tally in range(N_TALLIES):
-        scatter(log.tallies, frame.run * N_TALLIES + tally, _get(frame, tally))
-    if log.slots.average != UNWANTED:
-        sums = view_of(team, log.iterate_sums, frame.run * team.size)
-        copy(team, _vector(frame, ITERATE_SUM), sums)
+class OnlineLoss(Record):
+    reads_w = False
+
+    def carries(self, size: int) -> dict[str, Any]:
+        return {"online_loss": 0.0}
+
+    def see(self, run: Run, sample: Sample, prediction: Pack, share: Any) -> None:
+        total = run.carried["online_loss"]
+        total.value = total.value + share * run.algorithm.loss.value(prediction, sample.target)
+
+    def value(self, run: Run) -> Pack:
+        return run.carried["online_loss"].value
 
 
-@formula
-def target_at(targets: PerRun, run: Pack, index: Pack) -> Pack:
-    if targets.run_stride == 0:
-        return like(gather(targets.values, run * 0), gather(targets.values, index))
-    return gather(targets.values, run * targets.run_stride + index)
+class ToReference(Record):
+    def __init__(self, reference: PerRun) -> None:
+        self.reference = reference
+
+    def open(self, run: Run) -> None:
+        self.point = run.team.view(self.reference)
 
 
-@formula
-def survey(algorithm: Algorithm, data: Data, frame: Frame, intercept: Pack) -> tuple[Pack, Pack]:
-    """The mean loss over all rows at the current iterate, and the largest |loss slope|."""
-    team, chooser = frame.point.team, row_chooser(frame.point.team, frame.run)
-    total = worst = team_sum(team, team.zero)
-    for position in range(data.matrix.n_rows):
-        index = like(chooser, position)
-        row = row_at(data.matrix, team, chooser, index, _vector(frame, SURVEY_ROW))
-        prediction = link_value(algorithm.link, dot(team, row, frame.point.w) + intercept)
-        target = target_at(data.targets, frame.run, index)
-        total = total + loss_value(algorithm.loss, prediction, target)
-        worst = maximum(abs(loss_slope(algorithm.loss, prediction, target)), worst)
-    return total / data.matrix.n_rows, worst
+class SquaredError(ToReference):
+    """‖w − reference‖²."""
 
-
-@formula
-def may_have_converged(log: Log, frame: Frame, running: Pack) -> bool:
-    """Whether a run saw only small slopes since the last call, so that a survey is worthwhile."""
-    seen = _get(frame, WORST_SLOPE)
-    _set(frame, WORST_SLOPE, like(seen, 0.0))
-    return any_lane(running & (seen <= log.tolerance))
-
-
-@formula
-def _tally_bound(
-    psi: Any, comparison: Comparison, frame: Frame, row: View, eta: Pack, slope: Pack
-) -> None:
-    """Regret ≤ Σ D(u, w_t) (1/η_t − 1/η_{t−1})₊ + Σ η_t ‖∇_t‖²_* / 2λ, with 1/η_0 = 0.
-
-    Each D is replaced by the largest so far, so a constant step needs only the first.
-    """
-    team, z, w = frame.point
-    size = squared_norm(comparison.dual_norm, team, row)
-    term = eta * slope * slope * size * (0.5 / comparison.modulus)
-    _set(frame, GRADIENT_TERM, _get(frame, GRADIENT_TERM) + term)
-    last = _get(frame, LAST_STEP)
-    if any_lane(eta < last):
-        distance = divergence_to_iterate(psi, team, _vector(frame, COMPARATOR), w, z)
-        _set(frame, FARTHEST, maximum(distance, _get(frame, FARTHEST)))
-        _set(frame, INVERSE_STEP_RISE, _get(frame, INVERSE_STEP_RISE) + (1 / eta - 1 / last))
-    _set(frame, LAST_STEP, eta)
-
-
-@formula
-def tally(
-    algorithm: Algorithm,
-    log: Log,
-    comparison: Comparison | None,
-    frame: Frame,
-    sample: Sample,
-    eta: Pack,
-    slope: Pack,
-) -> None:
-    """Add the step about to be taken to the running sums."""
-    team, slots, loss = frame.point.team, log.slots, algorithm.loss
-    prediction = link_value(algorithm.link, sample.activation)
-    if log.tolerance >= 0:
-        size = abs(loss_slope(loss, prediction, sample.target))
-        _set(frame, WORST_SLOPE, maximum(size, _get(frame, WORST_SLOPE)))
-    if slots.average != UNWANTED:
-        sums = _vector(frame, ITERATE_SUM)
-        for chunk in range(team.n_chunks):
-            store(sums, team, chunk, load(sums, team, chunk) + load(frame.point.w, team, chunk))
-    if slots.online_loss != UNWANTED:
-        suffered = loss_value(loss, prediction, sample.target)
-        _set(frame, ONLINE_LOSS, _get(frame, ONLINE_LOSS) + suffered)
-    if comparison is not None:
-        rival = link_value(algorithm.link, dot(team, sample.row, _vector(frame, COMPARATOR)))
-        excess = loss_value(loss, prediction, sample.target) - loss_value(
-            loss, rival, sample.target
-        )
-        _set(frame, REGRET, _get(frame, REGRET) + excess)
-        if slots.bound != UNWANTED:
-            _tally_bound(algorithm.psi, comparison, frame, sample.row, eta, slope)
-
-
-@formula
-def _write(log: Log, run: Pack, slot: int, record: int, value: Pack) -> None:
-    if slot != UNWANTED:
-        _, n_slots, n_records = log.curves.shape
-        scatter(log.curves, (run * n_slots + slot) * n_records + record, value)
-
-
-@formula
-def _path(log: Log, team: Team, run: Pack, slot: int, record: int) -> View:
-    _, n_slots, n_records, size = log.paths.shape
-    return view_of(team, log.paths, ((run * n_slots + slot) * n_records + record) * size)
-
-
-@formula
-def write_record(
-    psi: Any, log: Log, reference: PerRun | None, frame: Frame, record: int, mean_loss: Pack
-) -> None:
-    (team, z, w), run, slots = frame.point, frame.run, log.slots
-    if slots.iterates != UNWANTED:
-        copy(team, w, _path(log, team, run, slots.iterates, record))
-    if slots.average != UNWANTED:
-        t = log.times[record]
-        sums, path = _vector(frame, ITERATE_SUM), _path(log, team, run, slots.average, record)
-        for chunk in range(team.n_chunks):
-            store(path, team, chunk, load(sums, team, chunk) / t if t else load(w, team, chunk))
-    _write(log, run, slots.loss, record, mean_loss)
-    _write(log, run, slots.online_loss, record, _get(frame, ONLINE_LOSS))
-    _write(log, run, slots.regret, record, _get(frame, REGRET))
-    distance_term = _get(frame, FARTHEST) * _get(frame, INVERSE_STEP_RISE)
-    _write(log, run, slots.bound, record, distance_term + _get(frame, GRADIENT_TERM))
-    if reference is not None:
-        distance = divergence_to_iterate(psi, team, _vector(frame, REFERENCE), w, z)
-        _write(log, run, slots.divergence, record, distance)
+    def value(self, run: Run) -> Pack:
+        team, w = run.team, run.point.w
+        return team.total(lambda chunk: team.masked(chunk, (w[chunk] - self.point[chunk]) ** 2))

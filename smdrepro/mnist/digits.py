@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smdrepro import checks
-from smdrepro.checks import Array
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
 from smdrepro.mnist.download import download_mnist
 from smdrepro.mnist.idx import find_idx, read_idx
 

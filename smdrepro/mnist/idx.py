@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from smdrepro.checks import Array
+from smdrepro.inputs.checks import Array
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _UNSIGNED_BYTES = b"\x00\x00\x08"

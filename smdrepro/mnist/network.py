@@ -11,13 +11,13 @@ from typing import Self
 
 import numpy as np
 
-from smdrepro.checks import Array
+from smdrepro import QNorm
+from smdrepro.inputs.checks import Array
 from smdrepro.kernels import network as kernel
-from smdrepro.kernels.jit import Kernel
-from smdrepro.kernels.network import LANES, Rule, Samples, Workspace
-from smdrepro.kernels.potentials import QNorm
+from smdrepro.kernels.network import LANES, Descent, Samples, Workspace
 from smdrepro.maps import mirror_map
 from smdrepro.mnist.digits import Digits, Split
+from smdrepro.simd.jit import Kernel
 
 # 0.3081 is the standard deviation of MNIST's pixels on a scale of 0 to 1.
 PIXEL_SCALE = 1 / (255 * 0.3081)
@@ -136,7 +136,7 @@ class Network:
 
     def _sweep(self, step: float, samples: Samples, order: Array) -> Array:
         scores = np.empty((len(order), self._data.n_classes), np.float32)
-        rule = Rule(self._psi, float(step))
+        rule = Descent(self._psi, float(step))
         state = self._dual, self._weights
         _sweep(rule, *state, samples, order, scores, self._work)
         return scores

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator
 
-from smdrepro.checks import Array
+from smdrepro.inputs.checks import Array
 from smdrepro.mnist.table import Table
 
 # The ratios for q = 10 reach 10¹⁰, but the colour has to tell the close calls apart.

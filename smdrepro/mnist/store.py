@@ -13,7 +13,14 @@ import numpy as np
 from smdrepro.mnist.digits import Digits
 from smdrepro.mnist.training import Run, Trained
 
-_SOURCES = ("kernels/*.py", "maps.py", "mnist/network.py", "mnist/training.py")
+_SOURCES = (
+    "kernels/*.py",
+    "parts/**/*.py",
+    "simd/*.py",
+    "maps.py",
+    "mnist/network.py",
+    "mnist/training.py",
+)
 
 
 @functools.cache

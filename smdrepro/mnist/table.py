@@ -14,18 +14,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from smdrepro import checks
-from smdrepro.capacity import room_for
-from smdrepro.checks import Array
+from smdrepro import QNorm
+from smdrepro.engine.capacity import room_for
 from smdrepro.engine.remote import spread
 from smdrepro.engine.threads import share_out
-from smdrepro.kernels.parts import parameter
-from smdrepro.kernels.potentials import QNorm
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
 from smdrepro.maps import bregman
 from smdrepro.mnist.digits import Digits
 from smdrepro.mnist.network import SparseDigits
 from smdrepro.mnist.store import Store, code_digest
 from smdrepro.mnist.training import Recipe, Run, Trained, training
+from smdrepro.parts.base import parameter
 
 EXPONENTS = (1.1, 2.0, 3.0, 10.0)
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from smdrepro import checks
-from smdrepro.checks import Array
-from smdrepro.kernels.parts import parameter
-from smdrepro.kernels.potentials import QNorm
+from smdrepro import QNorm
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
 from smdrepro.mnist.network import Network, SparseDigits
+from smdrepro.parts.base import parameter
 
 _WEIGHT_STREAM, _ORDER_STREAM = 1, 2
 

@@ -3,15 +3,23 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from smdrepro import checks
-from smdrepro.checks import Array
+from smdrepro import (
+    Constraint,
+    Euclidean,
+    HuberLoss,
+    IdentityLink,
+    Link,
+    LogCoshLoss,
+    LogisticLoss,
+    Loss,
+    Potential,
+    SquareLoss,
+    strong_convexity,
+)
 from smdrepro.errors import NoBoundError
-from smdrepro.kernels.constraints import Constraint
-from smdrepro.kernels.links import IdentityLink, Link
-from smdrepro.kernels.losses import HuberLoss, LogCoshLoss, LogisticLoss, Loss, SquareLoss
-from smdrepro.kernels.potentials import Euclidean, Potential
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
 from smdrepro.maps import bregman
-from smdrepro.recording import strong_convexity
 from smdrepro.theory import arguments
 from smdrepro.theory.models import Model, evaluate
 

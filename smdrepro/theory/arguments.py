@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from smdrepro import checks
-from smdrepro.checks import Array
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
 
 
 def matrix(name: str, value: Any) -> Array:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import optimize, special
 
 from smdrepro import Potential, inverse_mirror_map, mirror_map
-from smdrepro.checks import Array
+from smdrepro.inputs.checks import Array
 
 
 def largest_margin(X: Array, y: Array, q: float) -> Array:

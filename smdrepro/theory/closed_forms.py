@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
-from smdrepro import checks, maps
-from smdrepro.checks import Array
-from smdrepro.kernels import potentials
-from smdrepro.kernels.potentials import Potential
+import smdrepro as smd
+from smdrepro import Potential, maps
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
 from smdrepro.theory import arguments
 
 
@@ -111,17 +111,17 @@ def through_maps(psi: Potential) -> tuple[ConvexFunction, ConvexFunction]:
 
 def with_conjugate(psi: Potential) -> tuple[ConvexFunction, ConvexFunction]:
     """ψ and ψ*(z) = max ⟨z, w⟩ − ψ(w), whose gradients are each other's inverses."""
-    if type(psi) is potentials.Euclidean:
+    if type(psi) is smd.Euclidean:
         return _power(2), _power(2)
-    if type(psi) is potentials.QNorm:
+    if type(psi) is smd.QNorm:
         return _power(psi.q), _power(psi.q / (psi.q - 1))
-    if type(psi) is potentials.SquaredQNorm:
+    if type(psi) is smd.SquaredQNorm:
         return _squared_norm(psi.q), _squared_norm(psi.q / (psi.q - 1))
-    if type(psi) is potentials.NegativeEntropy:
+    if type(psi) is smd.NegativeEntropy:
         return _entropy()
-    if type(psi) is potentials.Hypentropy:
+    if type(psi) is smd.Hypentropy:
         return _hypentropy(psi.beta)
-    if type(psi) is potentials.ElasticNet:
+    if type(psi) is smd.ElasticNet:
         return _elastic_net(psi.l1)
     return through_maps(psi)
 
@@ -135,7 +135,7 @@ def require_interior(name: str, w: Array, psi: Potential) -> Array:
 def textbook_bregman(psi: Potential, w: ArrayLike, v: ArrayLike) -> float:
     """D_ψ(w, v) = ψ(w) − ψ(v) − ⟨∇ψ(v), w − v⟩ term by term, as a reference for `smd.bregman`.
 
-    >>> textbook_bregman(potentials.Euclidean(), [1, 2], [1, 0])
+    >>> textbook_bregman(smd.Euclidean(), [1, 2], [1, 0])
     2.0
     """
     psi, w = checks.potential(psi), checks.floats("w", w)

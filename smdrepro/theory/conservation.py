@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from smdrepro import checks
-from smdrepro.checks import Array
-from smdrepro.kernels.losses import Loss, SquareLoss
-from smdrepro.kernels.potentials import ElasticNet, Euclidean, Potential
+from smdrepro import ElasticNet, Euclidean, Loss, Potential, SquareLoss
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
 from smdrepro.maps import bregman
 from smdrepro.theory import arguments
 from smdrepro.theory.models import Model, evaluate

@@ -3,7 +3,7 @@
 import numpy as np
 
 from smdrepro import Potential, mirror_map
-from smdrepro.checks import Array
+from smdrepro.inputs.checks import Array
 
 
 def gaussian_mean_square_error(w: Array, variances: Array, noise: float, steps: Array) -> Array:

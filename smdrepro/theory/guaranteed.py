@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from smdrepro import Box, Link, Loss, NoBoundError, Potential, mirror_map
-from smdrepro.checks import Array
+from smdrepro.inputs.checks import Array
 from smdrepro.theory.admissible import largest_step
 
 # The second is for a potential that flattens at zero, such as a power above 2.

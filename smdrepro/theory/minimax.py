@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize
 
-from smdrepro import checks
-from smdrepro.checks import Array
-from smdrepro.kernels.links import Link
-from smdrepro.kernels.losses import Loss, SquareLoss
-from smdrepro.kernels.parts import parameter
-from smdrepro.kernels.potentials import Euclidean, Potential
+from smdrepro import Euclidean, Link, Loss, Potential, SquareLoss
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
+from smdrepro.parts.base import parameter
 from smdrepro.runs import run_batch
 from smdrepro.theory import arguments
 from smdrepro.theory.conservation import ConservationTerms, conservation_terms

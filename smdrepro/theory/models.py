@@ -7,12 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from smdrepro import checks
-from smdrepro.checks import Array
-from smdrepro.kernels.constraints import Constraint
-from smdrepro.kernels.links import IdentityLink, Link
-from smdrepro.kernels.losses import Loss, SquareLoss
-from smdrepro.kernels.potentials import Euclidean, Potential
+from smdrepro import Constraint, Euclidean, IdentityLink, Link, Loss, Potential, SquareLoss
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
 from smdrepro.online import Learner
 from smdrepro.theory import arguments
 

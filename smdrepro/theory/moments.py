@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from smdrepro import checks
-from smdrepro.checks import Array
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
 from smdrepro.theory import arguments
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, optimize
 
-from smdrepro import checks
-from smdrepro.checks import Array
-from smdrepro.kernels.potentials import Euclidean, Potential, QNorm
+from smdrepro import Euclidean, Potential, QNorm
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
 from smdrepro.theory import arguments
 from smdrepro.theory.closed_forms import ConvexFunction, require_interior, with_conjugate
 from smdrepro.theory.models import Model, evaluate

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from smdrepro import checks
-from smdrepro.checks import Array
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
 from smdrepro.theory import arguments
 
 _INFEASIBLE = 2  # A status of `linprog`.

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize
 
-from smdrepro import checks
-from smdrepro.checks import Array
-from smdrepro.kernels.parts import parameter
-from smdrepro.kernels.potentials import Potential
+from smdrepro import Potential
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
+from smdrepro.parts.base import parameter
 from smdrepro.theory import arguments
 from smdrepro.theory.closed_forms import require_interior, with_conjugate
 

@@ -12,14 +12,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from timing import medians, seconds
-
-import smdrepro as smd
-from smdrepro import theory
 from smdrepro.kernels.cpu import VECTOR_BYTES
 from smdrepro.kernels.jit import Kernel
 from smdrepro.kernels.memory import at, load_pack, store_pack
 from smdrepro.kernels.pack import zeros
+from timing import medians, seconds
+
+import smdrepro as smd
+from smdrepro import theory
 
 LANES = 4 * VECTOR_BYTES // 8  # Three such packs are twelve chains, which fill the units.
 FIRST_CALL = "import smdrepro as smd; smd.run([[1.0, 0], [1, 1]], [1, 2])"

@@ -45,7 +45,7 @@ def test_sizes_that_fill_no_warp_or_block(size):
 
 
 def test_a_run_too_long_for_registers(monkeypatch):
-    monkeypatch.setattr("smdrepro.kernels.cuda._LARGEST_GROUP", 2)
+    monkeypatch.setattr("smdrepro.simd.cuda._LARGEST_GROUP", 2)
     assert_devices_agree(*problem(4, 300, 2), potential=smd.QNorm(1.5), record=["average"])
 
 
@@ -89,9 +89,9 @@ def test_runs_that_diverge_or_stop_leave_their_neighbours_alone(size):
 def test_a_batch_is_split_to_fit_and_a_long_job_is_sliced(monkeypatch):
     parts = []
     run_part = on_cuda._run_part
-    monkeypatch.setattr(on_cuda, "_run_part", lambda *given: parts.append(run_part(*given)))
+    monkeypatch.setattr(on_cuda, "_run_part", lambda *given: parts.append(1) or run_part(*given))
     monkeypatch.setattr(on_cuda, "_free_bytes", lambda *_: 2000)
-    monkeypatch.setattr(on_cuda, "_LONGEST_SPAN", 3)
+    monkeypatch.setattr(on_cuda, "_LONGEST_WINDOW", 3)
     options = dict(order="shuffle", schedule=smd.PowerDecay(1), n_steps=8, record_every=2)
     assert_devices_agree(*problem(5, 3, 7), record=["average", "online_loss"], **options)
     assert len(parts) > 1

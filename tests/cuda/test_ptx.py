@@ -14,12 +14,12 @@ import pytest
 from problems import ALL_RECORDS, problem
 
 import smdrepro as smd
-from smdrepro import runs
 from smdrepro.engine import on_cuda
-from smdrepro.kernels.jit import signature_of
+from smdrepro.engine.on_cpu import run_on_cpu
+from smdrepro.simd.trees import flatten
 
 pytest.importorskip("numba_cuda")
-backend = pytest.importorskip("smdrepro.kernels.cuda")
+backend = pytest.importorskip("smdrepro.simd.cuda")
 
 try:
     (PTXAS,) = (f.locate() for f in metadata.files("nvidia-cuda-nvcc") if f.stem == "ptxas")
@@ -45,9 +45,10 @@ def compile_instead(monkeypatch, tmp_path, request):
     built = SimpleNamespace()
 
     def engine(plan, report):
-        source = backend.kernel_source(backend.choose_layout(plan.job), plan.job)
-        signature = signature_of(plan.job), signature_of(plan.span(0, 1))
-        built.ptx, _ = backend.cuda.compile_ptx(source, signature, cc=(9, 0))
+        structure, leaves = flatten((plan.job, plan.new_state(), plan.window(0, 1)))
+        groups = backend.Groups.for_size(plan.size, on_cuda.widest_pack(plan))
+        source = backend.kernel_source(on_cuda.steps_of_team, groups, plan.dtype, structure)
+        built.ptx, _ = backend.cuda.compile_ptx(source, backend.signature_for(leaves), cc=(9, 0))
         (tmp_path / "kernel.ptx").write_text(built.ptx)
         command = [PTXAS, "-v", "-arch=sm_90", "kernel.ptx"]
         log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
@@ -55,8 +56,9 @@ def compile_instead(monkeypatch, tmp_path, request):
             setattr(built, name.split()[-1], int(re.search(rf"(\d+) {name}", log.stderr)[1]))
         usage = f"{built.registers} registers, {built.frame} B stack, {built.stores} B spilled"
         print(f"\n{request.node.name}: {usage}")
+        return run_on_cpu(plan, report)
 
-    monkeypatch.setattr(runs, "run_on_cuda", engine)
+    monkeypatch.setattr(on_cuda, "run_on_cuda", engine)
     return built
 
 
@@ -91,7 +93,7 @@ def test_a_launch_passes_what_the_kernel_declares(monkeypatch, records):
     from numba.cuda import dispatcher
     from numba.cuda.cudadrv import devicearray, driver
 
-    def to_device(array, copy):
+    def to_device(array):
         memory = driver.MemoryPointer(None, driver.binding.CUdeviceptr(4096), array.nbytes)
         return devicearray.DeviceNDArray(array.shape, array.strides, array.dtype, gpu_data=memory)
 
@@ -115,8 +117,8 @@ def test_a_launch_passes_what_the_kernel_declares(monkeypatch, records):
     monkeypatch.setattr(backend.cuda, "to_device", to_device)
     monkeypatch.setattr(on_cuda, "_backend", lambda: backend)
     monkeypatch.setattr(on_cuda, "_free_bytes", lambda *_: 1e9)
-    monkeypatch.setattr(on_cuda, "is_cacheable", lambda job: False)
-    monkeypatch.setattr(on_cuda, "_compiled", {})
+    monkeypatch.setattr(backend.cuda, "device_array", lambda *given: to_device(np.empty(*given)))
+    monkeypatch.setattr(backend, "_compiled", {})
     options = dict(potential=smd.QNorm(1.1), constraint=smd.Box([-1] * 3, 1), order=[1, 0])
     with pytest.raises(Launched) as caught:
         smd.run_batch(*problem(2, 3), n_runs=300, device="cuda", **options, **records)

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from smdrepro.checks import Array
+from smdrepro import PowerDecay
+from smdrepro.inputs.checks import Array
 from smdrepro.maps import bregman
 from smdrepro.online import Learner, RegretTrack, regret
-from smdrepro.schedules import PowerDecay
 from smdrepro.theory.lecture.geometry import Geometry
 
 

@@ -5,11 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from smdrepro.checks import Array
-from smdrepro.kernels.constraints import Ball, Box, Constraint, Simplex
-from smdrepro.kernels.potentials import Convexity, Potential
+from smdrepro import Ball, Box, Constraint, Convexity, Potential, Simplex, strong_convexity
+from smdrepro.inputs.checks import Array
 from smdrepro.maps import bregman
-from smdrepro.recording import strong_convexity
 
 
 @dataclass(frozen=True)

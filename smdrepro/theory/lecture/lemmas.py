@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from smdrepro.checks import Array
-from smdrepro.kernels.potentials import Euclidean
+from smdrepro import Euclidean
+from smdrepro.inputs.checks import Array
 from smdrepro.maps import bregman, inverse_mirror_map, mirror_map, mirror_step, project
 from smdrepro.theory.lecture.games import Game
 from smdrepro.theory.lecture.geometry import Geometry

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from smdrepro.checks import Array
-from smdrepro.kernels.constraints import Constraint
-from smdrepro.kernels.potentials import Euclidean
+from smdrepro import Constraint, Euclidean
+from smdrepro.inputs.checks import Array
 from smdrepro.maps import mirror_step
 
 # Irrational ratios keep the iterates off a lattice, where their bias would oscillate with log t.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from smdrepro.checks import Array
+from smdrepro.inputs.checks import Array
 
 
 def slope_samples(horizons: Array, errors: Array) -> Array:

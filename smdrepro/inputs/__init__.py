@@ -1,0 +1,1 @@
+"""Check and convert the arguments of a call, once."""

@@ -1,0 +1,75 @@
+"""The axis of runs, which many arguments of a batch may have and all must agree on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from smdrepro.inputs import checks
+from smdrepro.inputs.checks import Array
+from smdrepro.parts.base import Part, SomePart
+
+
+def is_list_of_parts(value: Any) -> bool:
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return False
+    return isinstance(value, (list, tuple, np.ndarray)) and any(isinstance(x, Part) for x in value)
+
+
+def of_run(values: Any, run: int) -> Any:
+    """A run's entry, where there is one for each run or one for all."""
+    return values[run if len(values) > 1 else 0]
+
+
+class RunAxis:
+    def __init__(self, is_batch: bool) -> None:
+        self.is_batch = is_batch
+        self.lengths: dict[str, int] = {}
+        self.varied: dict[str, Sequence[Any]] = {}  # The numbers that tell the runs apart.
+
+    def note(self, name: str, length: int) -> None:
+        if length > 1 and not self.is_batch:
+            raise ValueError(f"{name} has an axis of {length} runs: use run_batch for a batch")
+        if length > 1 or name == "n_runs":
+            self.lengths[name] = length
+        if len(set(self.lengths.values())) > 1:
+            found = ", ".join(f"{name} has {count}" for name, count in self.lengths.items())
+            raise ValueError(f"the numbers of runs differ: {found}")
+
+    @property
+    def n_runs(self) -> int:
+        return max(self.lengths.values(), default=1)
+
+    def numbers(self, name: str, value: Any, remedy: str = "use run_batch for several") -> Array:
+        """Shape (1,), or in a batch perhaps (runs,)."""
+        array = checks.finite_floats(name, value)
+        if array.ndim > self.is_batch:
+            hint = "or one per run" if self.is_batch else remedy
+            raise ValueError(f"{name} must be a number ({hint}), not of shape {array.shape}")
+        self.note(name, array.size)
+        if array.size > 1:
+            self.varied[name] = array.tolist()
+        return array.flatten()
+
+    def vectors(self, name: str, value: Any, length: int, dtype: Any = checks.FLOAT64) -> Array:
+        """Shape (1, length), or in a batch perhaps (runs, length)."""
+        array = checks.finite_floats(name, value, dtype)
+        if array.shape[-1:] != (length,) or array.ndim > 1 + self.is_batch:
+            wanted = f"({length},)" + (f" or (runs, {length})" if self.is_batch else "")
+            raise ValueError(f"{name} must have shape {wanted} to match X, not {array.shape}")
+        array = array.reshape(-1, length)
+        self.note(name, len(array))
+        return array
+
+    def parts(self, name: str, value: Any, kind: type[SomePart], example: str) -> list[SomePart]:
+        """One part for all runs, or one for each."""
+        if isinstance(value, kind):
+            return [value]
+        given = list(value) if is_list_of_parts(value) else [value]
+        parts = [checks.part(name, part, kind, example) for part in given]
+        self.note(name, len(parts))
+        for argument in parts[0].arguments:
+            values: list[Any] = [part.arguments.get(argument) for part in parts]
+            if not all(np.array_equal(x, values[0]) for x in values):
+                self.varied[argument] = values
+        return parts

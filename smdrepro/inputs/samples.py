@@ -1,0 +1,63 @@
+"""Where the samples come from: X and y in some order, or a stream."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from smdrepro.inputs.arguments import RunArguments
+from smdrepro.inputs.axes import RunAxis, is_list_of_parts
+from smdrepro.inputs.matrices import checked_matrix
+from smdrepro.inputs.orders import checked_order
+from smdrepro.parts.base import swept
+from smdrepro.parts.gaussian_stream import GaussianStream
+from smdrepro.parts.tables import Table
+from smdrepro.simd.teams import PerRun
+
+
+class Samples(NamedTuple):
+    source: Any  # As the kernels take it.
+    size: int
+    streams: list[GaussianStream]  # Empty for a table.
+
+    @property
+    def is_random(self) -> bool:
+        return bool(self.streams) or self.source.order.is_random
+
+    @property
+    def period(self) -> int:
+        """The samples in one pass. A stream makes a single, endless one."""
+        return 2**62 if self.streams else self.source.order.period
+
+    def largest_target(self) -> float:
+        if self.streams:
+            return 4 * max(float(np.sqrt(2 * s.loss(0 * s.w))) for s in self.streams)
+        targets = self.source.targets.values
+        return float(max(targets.max(), -targets.min()))
+
+
+def checked_samples(given: RunArguments, axis: RunAxis, dtype: Any) -> Samples:
+    X = given.X
+    if isinstance(X, GaussianStream) or (isinstance(X, list | tuple) and is_list_of_parts(X[:1])):
+        return _streams(given, axis)
+    rows, size = checked_matrix("X", X, dtype, axis.is_batch)
+    axis.note("X", rows.n_matrices)
+    if given.y is None:
+        raise TypeError("y is needed, unless X is a stream")
+    targets = axis.vectors("y", given.y, rows.n_rows, dtype)
+    order = checked_order(given.order, rows.n_rows)
+    axis.note("order", order.n_tables)
+    return Samples(Table(rows, PerRun(targets), order), size, [])
+
+
+def _streams(given: RunArguments, axis: RunAxis) -> Samples:
+    streams = axis.parts("X", given.X, GaussianStream, "GaussianStream(w)")
+    for name, reason in dict(
+        y="it makes its own", order="no sample comes twice", tol="it has no rows to test"
+    ).items():
+        if getattr(given, name) is not None:
+            raise ValueError(f"a stream takes no {name}: {reason}")
+    if given.n_steps is None:
+        raise ValueError("n_steps is needed, because a stream has no end")
+    if len({len(stream.w) for stream in streams}) > 1:
+        raise ValueError("the streams of a batch must have the same number of features")
+    return Samples(swept("X", streams), len(streams[0].w), streams)

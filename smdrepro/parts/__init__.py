@@ -1,0 +1,1 @@
+"""The mathematics: potentials, losses, links, sets, schedules, sample sources, and users' own."""

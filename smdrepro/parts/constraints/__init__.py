@@ -1,0 +1,1 @@
+"""Constraint sets with their Bregman projections, one in each file."""

@@ -1,0 +1,1 @@
+"""Losses ℓ(prediction, target), one in each file."""

@@ -1,0 +1,1 @@
+"""Potentials ψ, one in each file."""

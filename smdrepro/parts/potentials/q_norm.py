@@ -1,0 +1,78 @@
+"""Powers of the coordinates."""
+
+from math import inf
+from typing import Self
+
+import numpy as np
+
+from smdrepro.parts.base import parameter
+from smdrepro.parts.constraints.base import Extent
+from smdrepro.parts.potentials.base import Convexity, Potential
+from smdrepro.parts.potentials.negative_entropy import relative_entropy
+from smdrepro.simd import Pack, maximum, minimum, select
+from smdrepro.simd.elementary import (
+    exp_remainder,
+    log_ratio,
+)
+from smdrepro.simd.floats import sqrt
+from smdrepro.simd.powers import Power
+
+
+class QNorm(Potential):
+    """ψ(w) = Σ|w|^q / q, for q > 1."""
+
+    dual_range = (-inf, inf)
+
+    def __init__(self, q: float) -> None:
+        self.q = parameter("q", q, above=1)
+        self.to_primal = Power.of(1 / (self.q - 1))
+        self.to_dual = Power.of(
+            1 / self.to_primal.exponent if self.to_primal.halves else self.q - 1
+        )
+
+    def general(self) -> Self:
+        return self.with_attributes(
+            to_primal=Power(self.to_primal.exponent), to_dual=Power(self.to_dual.exponent)
+        )
+
+    def value(self, w: Pack) -> Pack:
+        return self.to_dual(abs(w)) * (abs(w) / self.q)
+
+    def mirror(self, w: Pack) -> Pack:
+        return self.to_dual.signed(w)
+
+    def primal(self, z: Pack) -> Pack:
+        return self.to_primal.signed(z)
+
+    def primal_slope(self, z: Pack, w: Pack) -> Pack:
+        return select(z == 0, 0.0, self.to_primal.exponent * w / z)
+
+    def divergence(self, w: Pack, v: Pack) -> Pack:
+        # With a = |w|, b = |v|, r = q − 1 and equal signs, q D is the sum of two terms that are
+        # never negative: a (aʳ − bʳ − r bʳ log(a/b)) + r bʳ KL(a, b). Each power is held as two
+        # square roots, so nothing overflows before the result does.
+        r, a, b = self.to_dual.exponent, abs(w), abs(v)
+        root_a, root_b = self.to_dual(sqrt(a)), self.to_dual(sqrt(b))
+        quotient = log_ratio(a, b)
+        growth = r * quotient
+        a_term = root_a * (a / self.q) * root_a
+        cross = root_b * (a / self.q) * root_b
+        curvature = select(
+            abs(growth) < 1,
+            root_b * (a / self.q * exp_remainder(growth)) * root_b,
+            a_term - cross * (1 + growth),
+        )
+        scale = maximum(a, b)
+        entropy = relative_entropy(a / scale, b / scale, quotient)
+        aligned = curvature + root_b * (scale * (r / self.q * entropy)) * root_b
+        opposed = a_term + self.q * cross + root_b * (b * (r / self.q)) * root_b
+        result = select((minimum(w, v) > 0) | (maximum(w, v) < 0), aligned, opposed)
+        return select(w == v, 0.0, select(result == result, result, inf))
+
+    def convexity(self, extent: Extent) -> Convexity:
+        if self.q == 2:
+            return Convexity(1.0, 2.0)
+        if self.q < 2 and extent.is_simplex:
+            return Convexity(self.q - 1, self.q)
+        flattest = extent.farthest if self.q < 2 else extent.nearest
+        return Convexity(float((self.q - 1) * np.float64(flattest) ** (self.q - 2)), 2.0)
