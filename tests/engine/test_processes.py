@@ -221,4 +221,4 @@ def test_memory_does_not_grow_with_the_steps():
         return size
 
     peak(1)
-    assert peak(20_000_000) < 1.1 * peak(2_000_000)
+    assert peak(20_000_000) < 100_000  # Bytes, so under one in every 200 steps.
