@@ -73,6 +73,10 @@ class Check(StrictJson):
         inconclusive = {"outcome": "inconclusive", "reason": unmet}
         return self.model_copy(update=inconclusive) if unmet else self
 
+    def refutable_if(self, *hypotheses: Hypothesis) -> Self:
+        """For conditions that suffice but are not needed: a pass stands without them."""
+        return self if self.outcome == "passes" else self.given(*hypotheses)
+
 
 class Claim(StrictJson):
     """A statement of a source, the checks that support it, and the controls that must not pass."""

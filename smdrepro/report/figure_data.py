@@ -73,7 +73,8 @@ def _labels_by_colour(panels: list[Axes]) -> dict[str | None, str]:
     """An unlabelled band or curve belongs to the legend's entry of its colour, if there is one."""
     found: dict[str | None, set[str]] = {}
     for artist in (artist for ax in panels for artist in _drawn(ax)):
-        if _label(artist) and _colour(artist):
+        # Black is for every prediction and outline, so it identifies none.
+        if _label(artist) and _colour(artist) not in (None, "#000000"):
             found.setdefault(_colour(artist), set()).add(_label(artist))
     return {colour: labels.pop() if len(labels) == 1 else "" for colour, labels in found.items()}
 
@@ -83,7 +84,7 @@ def _namer(axis: Axis, sharing: list[Axes], figure_label: str) -> Callable[[Any]
     axes = [axis, *(getattr(ax, f"{axis.axis_name}axis") for ax in sharing)]  # type: ignore[attr-defined]
     label = next(filter(None, (other.get_label_text() for other in axes)), figure_label)
     formatter, ticks = axis.get_major_formatter(), np.asarray(axis.get_majorticklocs())
-    names = formatter.format_ticks(list(ticks))
+    names = list(map(str, formatter.format_ticks(list(ticks))))
     named = isinstance(formatter, FixedFormatter | FuncFormatter) and any(
         re.search(r"[^\d.,e+−-]", name) for name in names
     )

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from smdrepro.report.claims import Check
 from smdrepro.report.results import ClaimEntry
 from smdrepro.report.style import COLOURS, MARKERS, PREDICTION, render_figure, use_style
 from smdrepro.runner.execution import EndedRun
@@ -46,7 +47,7 @@ def _draw_claim(claim_id: str, readings: list[_Reading]) -> Figure | None:
     for ax, name in zip(axes, varied, strict=True):
         _draw_panel(ax, name, [other for other in varied if other != name], readings)
     checks = [reading.claim.checks[0] for reading in readings]
-    if _spans_decades([check.measured for check in checks]):
+    if _spans_decades([*(check.measured for check in checks), *filter(None, map(_limit, checks))]):
         axes[0].set_yscale("log")
     axes[0].set_ylabel(_literal(textwrap.fill(checks[0].what, 40)))
     figure.suptitle(claim_id)
@@ -59,8 +60,8 @@ def _draw_panel(ax: Axes, name: str, others: list[str], readings: list[_Reading]
     numeric = all(type(value) in (int, float) for value in values)
     curves: dict[str, list[_Reading]] = {}
     for reading in sorted(readings, key=lambda r: r.point[name]) if numeric else readings:
-        label = ", ".join(f"{other} = {reading.point[other]}" for other in others)
-        curves.setdefault(_literal(label) or "measured", []).append(reading)
+        label = ", ".join(f"{other} = {_literal(reading.point[other])}" for other in others)
+        curves.setdefault(label or "measured", []).append(reading)
     for index, (label, curve) in enumerate(curves.items()):
         x = np.array([float(r.point[name]) if numeric else _literal(r.point[name]) for r in curve])
         style: dict[str, Any] = {"linestyle": "-" if numeric and name != "seed" else ""}
@@ -69,9 +70,11 @@ def _draw_panel(ax: Axes, name: str, others: list[str], readings: list[_Reading]
         else:
             style |= {"color": COLOURS[0], "marker": "o", "alpha": 0.5, "label": "measured"}
         _draw_curve(ax, x, [reading.claim for reading in curve], style)
-    if numeric and _spans_decades(values):
+    if not numeric:
+        ax.margins(x=0.25)
+    elif _spans_decades(values):
         ax.set_xscale("log")
-    elif numeric and len(set(values)) <= 10:
+    elif len(set(values)) <= 10:
         ax.set_xticks(sorted(map(float, set(values))))
     ax.set_xlabel(name)
     entries = {label: handle for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
@@ -84,15 +87,18 @@ def _draw_curve(ax: Axes, x: Any, claims: list[ClaimEntry], style: dict[str, Any
     ax.plot(x, measured, **style)
     ends = np.transpose([check.interval or (np.nan, np.nan) for check in checks])
     ax.vlines(x, *ends, color=style["color"], linewidth=1)
-    # Against a prediction of zero, the tolerance is the number to compare with.
-    limits = [check.predicted or check.tolerance for check in checks]
     label = "tolerance" if not checks[0].predicted and checks[0].tolerance else "predicted"
-    ax.plot(x, limits, label=label, **PREDICTION)
+    ax.plot(x, list(map(_limit, checks)), label=label, **PREDICTION)
     for verdict, marker in _RINGS.items():
         marked = np.array([claim.verdict == verdict for claim in claims])
         if marked.any():
             ring: dict[str, Any] = {"markersize": 12, "fillstyle": "none", "color": "black"}
             ax.plot(x[marked], measured[marked], marker, label=verdict, **ring)
+
+
+def _limit(check: Check) -> float:
+    """Against a prediction of zero, the tolerance is the number to compare with."""
+    return check.predicted or check.tolerance
 
 
 def _spans_decades(values: Sequence[float]) -> bool:
@@ -102,4 +108,5 @@ def _spans_decades(values: Sequence[float]) -> bool:
 
 def _literal(value: object) -> str:
     """Matplotlib would read text between dollar signs as mathematics."""
-    return str(value).replace("$", r"\$")
+    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return text.replace("$", r"\$")

@@ -52,6 +52,7 @@ def test_a_curve_its_band_and_a_rule():
     right.loglog([1, 10], [1 / 3, 5], color="red", label="SGD")
     right.fill_between([1, 10], [0.25, 4], [0.5, 6], color="red", alpha=0.3)
     right.axhline(2, label="limit")
+    right.set_xticks([1, 10], [1, 10])
     right.set(title="Rates", xlabel="steps")
     data = data_of(figure).astype(object).fillna("")
     assert data[["series", "kind", "x", "y", "y_end"]].to_numpy().tolist() == [
