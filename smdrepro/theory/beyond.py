@@ -25,7 +25,7 @@ def largest_margin(X: Array, y: Array, q: float) -> Array:
         return np.log(power) / p - np.log(total), margins / power - 1 / total
 
     limits = {"ftol": 1e-15, "gtol": 1e-12}
-    bounds = [(0, None)] * len(A)
+    bounds = [(1e-12, None)] * len(A)  # A trial step must not reach α = 0.
     fit = optimize.minimize(log_quotient, np.ones(len(A)), jac=True, bounds=bounds, options=limits)
     w = weights(fit.x)
     margins = A @ w
