@@ -10,6 +10,7 @@ import nbformat
 import pandas as pd
 import papermill
 import pytest
+from fixture_notebooks import results_in, smdrepro
 
 from smdrepro.report.kinds import Profile
 from smdrepro.report.locations import notebook_folder
@@ -17,6 +18,7 @@ from smdrepro.report.parameters import InputError
 from smdrepro.runner.catalogue import read_notebook
 
 CLAIMS = {
+    "beyond_the_poster": {"max-margin", "batch-and-momentum-bias", "dual-averaging-regret"},
     "conservation_laws": {"sgd-conservation", "smd-conservation", "special-cases"},
     "implicit_regularization": {"sgd-implicit-regularization", "smd-implicit-regularization"},
     "minimax_optimality": {"sgd-minimax", "smd-minimax"},
@@ -74,6 +76,8 @@ def test_a_parameter_has_one_type_in_every_notebook():
     [
         ("sparse_recovery", "n_nonzeros", "60"),
         ("sparse_recovery", "n_measurements", "100"),
+        ("stochastic_convergence", "potentials", "QNorm(3)"),
+        ("beyond_the_poster", "batch_sizes", "[11]"),
         ("implicit_regularization", "losses", "LogisticLoss()"),
         ("minimax_optimality", "losses", "AbsoluteLoss()"),
         ("mirror_descent_regret", "box_potentials", "NegativeEntropy()"),
@@ -85,6 +89,15 @@ def test_a_parameter_has_one_type_in_every_notebook():
 def test_values_that_do_not_go_together_are_refused_by_name(notebook, name, value):
     with pytest.raises(InputError, match=f"{notebook}: {name} (must|needs)"):
         read_notebook(notebook_folder() / f"{notebook}.ipynb").checked_values({name: value})
+
+
+def test_a_run_that_is_merely_short_is_inconclusive_and_names_the_remedy(tmp_path):
+    short = ["-p", "stream_length", 300, "-p", "n_tail_runs", 500]
+    names = ["stochastic_convergence", "sgd_generalization"]
+    assert smdrepro("run", *names, "--profile=quick", *short, "--out", tmp_path).exit_code == 0
+    claims = results_in(tmp_path)["claims"]
+    assert "`stream_length`" in claims["mean-square-convergence"]["reason"]
+    assert "`n_tail_runs`" in claims["high-probability-bound"]["reason"]
 
 
 # One test, so that parallel test workers do not each run the notebooks.

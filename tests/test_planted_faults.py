@@ -1,57 +1,108 @@
-"""The claims can fail: an error of 1% in a kernel turns them, and the exit status."""
+"""Every notebook can fail: a fault in the code that it measures turns a claim, and the status."""
 
-import json
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from fixture_notebooks import results_in
 
 import smdrepro
 from smdrepro.report.locations import notebook_folder
 
+# Fewer kernels to compile. Without a fault, every claim holds with these too.
+SMALLER = {
+    "conservation_laws": {"potentials": "Euclidean()", "losses": "SquareLoss()"},
+    "implicit_regularization": {"potentials": "[Euclidean(), QNorm(1.5)]", "n_networks": "1"},
+    "minimax_optimality": {"potentials": "Euclidean()", "n_step_sizes": "2"},
+    "sparse_recovery": {"compared_epsilons": "0.1", "phase_side": "4"},
+    "stochastic_convergence": {"potentials": "Euclidean()"},
+    "mirror_descent_regret": {"box_potentials": "Euclidean()", "expert_counts": "[8, 16]"},
+    "mnist_table": {"mirror_exponents": "[1.5, 3]", "n_initial_points": "2", "max_epochs": "2000"},
+    "sgd_generalization": {},
+    "beyond_the_poster": {"margin_exponents": "[1.5, 3]", "batch_sizes": "4"},
+}
+
+# The file, its right text and a wrong one, and the claim that must fail in each notebook.
 FAULTS = {
     "mirror step": (
-        "steps.py",
-        "return eta * slope",
-        "return 1.01 * eta * slope",
-        "sgd-conservation",
+        ("kernels/mirror_step.py", "z - step * gradient", "z - 1.01 * step * gradient"),
+        {"conservation_laws": "sgd-conservation", "minimax_optimality": "sgd-minimax"},
     ),
     "divergence": (
-        "potentials.py",
-        "return 0.5 * (w - v)",
-        "return 0.505 * (w - v)",
-        "smd-conservation",
+        ("parts/potentials/euclidean.py", "0.5 * (w - v)", "0.505 * (w - v)"),
+        {"conservation_laws": "smd-conservation"},
     ),
-    "projection": ("projections.py", "= 1 / total,", "= 1.01 / total,", "special-cases"),
+    "projection": (
+        ("parts/constraints/simplex.py", "(1 / total)", "(1.01 / total)"),
+        {"mirror_descent_regret": "first-order-optimality"},
+    ),
+    "mirror map": (
+        (
+            "parts/potentials/q_norm.py",
+            "Power.of(1 / (self.q - 1))",
+            "Power.of(1.01 / (self.q - 1))",
+        ),
+        {
+            "implicit_regularization": "smd-implicit-regularization",
+            "sparse_recovery": "sparse-recovery",
+        },
+    ),
+    "regret": (
+        ("kernels/regret.py", "share * excess", "1.01 * share * excess"),
+        {"mirror_descent_regret": "regret-bound", "sgd_generalization": "sgd-population-rate"},
+    ),
+    "regret bound": (
+        ("kernels/regret.py", "self.weight = 0.5 /", "self.weight = 0.505 /"),
+        {"mirror_descent_regret": "regret-bound"},
+    ),
+    "dual averaging": (
+        ("kernels/step_rules.py", 'carried["origin"], step,', 'carried["origin"], 1.01 * step,'),
+        {"beyond_the_poster": "dual-averaging-regret"},
+    ),
+    "stream's noise": (
+        ("parts/gaussian_stream.py", "stream.noise * self", "1.2 * stream.noise * self"),
+        {"stochastic_convergence": "mean-square-convergence"},
+    ),
+    "network's mirror": (
+        ("mnist/training.py", "QNorm(run.q)", "QNorm(2)"),
+        {"mnist_table": "mnist-closest-point"},
+    ),
 }
 
 
-@pytest.mark.parametrize(("file", "right", "wrong", "claim"), FAULTS.values(), ids=FAULTS)
-def test_a_fault_in_a_kernel_fails_a_claim(file, right, wrong, claim, tmp_path, monkeypatch):
-    package = tmp_path / "smdrepro"
+def test_every_notebook_with_claims_has_a_fault():
+    with_claims = {
+        path.stem
+        for path in notebook_folder().glob("*.ipynb")
+        if b"report.claim(" in path.read_bytes()
+    }
+    assert {name for _, claims in FAULTS.values() for name in claims} == with_claims
+
+
+@pytest.mark.parametrize(("fault", "claims"), FAULTS.values(), ids=FAULTS)
+def test_a_planted_fault_fails_a_claim(fault, claims, tmp_path, monkeypatch):
+    package, (file, right, wrong) = tmp_path / "smdrepro", fault
     no_cache = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(smdrepro.__file__).parent, package, ignore=no_cache)
-    source = package / "kernels" / file
-    text = source.read_text(encoding="utf-8")
+    text = (package / file).read_text(encoding="utf-8")
     assert text.count(right) == 1
-    source.write_text(text.replace(right, wrong), encoding="utf-8")
+    (package / file).write_text(text.replace(right, wrong), encoding="utf-8")
 
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    notebook = notebook_folder() / "conservation_laws.ipynb"
-    command = [
-        sys.executable,
-        "-m",
-        "smdrepro",
-        "run",
-        notebook,
-        "--profile",
-        "quick",
-        "--out",
-        "out",
-    ]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 1, done.stdout + done.stderr
-    results = json.loads((tmp_path / "out" / "results.json").read_text(encoding="utf-8"))
-    assert results["claims"][claim]["verdict"] == "fails"
+    for name, claim in claims.items():
+        options = [word for pair in SMALLER[name].items() for word in ("-p", *pair)]
+        notebook = notebook_folder() / f"{name}.ipynb"
+        command = [
+            sys.executable,
+            "-m",
+            "smdrepro",
+            "run",
+            notebook,
+            "--profile=quick",
+            "--out=out",
+        ]
+        done = subprocess.run(command + options, cwd=tmp_path, capture_output=True, text=True)
+        assert (done.returncode, "broke: 0" in done.stdout) == (1, True), done.stdout + done.stderr
+        assert results_in(tmp_path / "out")["claims"][claim]["verdict"] == "fails"

@@ -1,6 +1,7 @@
 """Checks, and the claims whose verdict they decide."""
 
 import math
+import re
 from typing import Annotated, Literal, NamedTuple, Self, SupportsFloat
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field, model_validator
@@ -69,7 +70,7 @@ class Check(StrictJson):
 
     def given(self, *hypotheses: Hypothesis) -> Self:
         """This check if the hypotheses are met, and otherwise an inconclusive one."""
-        unmet = " ".join(reason for met, reason in hypotheses if not met)
+        unmet = " ".join(dict.fromkeys(reason for met, reason in hypotheses if not met))
         inconclusive = {"outcome": "inconclusive", "reason": unmet}
         return self.model_copy(update=inconclusive) if unmet else self
 
@@ -113,7 +114,8 @@ class Claim(StrictJson):
         ]
         # An unmet hypothesis brings its own remedy.
         too_small = any(c.what in why for c, why in zip(surprises, reasons, strict=True))
-        return " ".join([*dict.fromkeys(reasons), self.remedy * too_small]).strip()
+        text = " ".join([*reasons, self.remedy] if too_small else reasons).strip()
+        return " ".join(dict.fromkeys(re.split(r"(?<=\.) ", text)))  # Each sentence once.
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -48,7 +48,9 @@ def _respell(kind: Any, value: Any) -> Any:
     if kind is int:
         return _whole_number(value)
     if get_origin(kind) is Literal and isinstance(value, str):
-        return next((word for word in get_args(kind) if str(word).lower() == value.strip().lower()), value)
+        return next(
+            (word for word in get_args(kind) if str(word).lower() == value.strip().lower()), value
+        )
     if isinstance(value, str):
         # JSON escapes an emoji as two surrogates, which the YAML parser leaves apart.
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")

@@ -81,7 +81,6 @@ main()
 """
 
 
-@pytest.mark.xfail(reason="`import smdrepro` still loads Numba")
 def test_ctrl_c_during_the_imports_gives_one_line():
     command = [sys.executable, "-c", INTERRUPTED_IMPORT, "list"]
     done = subprocess.run(command, capture_output=True, text=True, preexec_fn=heed_signals)
