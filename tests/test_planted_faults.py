@@ -11,17 +11,17 @@ from fixture_notebooks import results_in
 import smdrepro
 from smdrepro.report.locations import notebook_folder
 
-# Fewer kernels to compile. Without a fault, every claim holds with these too.
+# Less to compile and to run. Without a fault, no claim fails with these either.
 SMALLER = {
-    "conservation_laws": {"potentials": "Euclidean()", "losses": "SquareLoss()"},
-    "implicit_regularization": {"potentials": "[Euclidean(), QNorm(1.5)]", "n_networks": "1"},
-    "minimax_optimality": {"potentials": "Euclidean()", "n_step_sizes": "2"},
-    "sparse_recovery": {"compared_epsilons": "0.1", "phase_side": "4"},
-    "stochastic_convergence": {"potentials": "Euclidean()"},
-    "mirror_descent_regret": {"box_potentials": "Euclidean()", "expert_counts": "[8, 16]"},
-    "mnist_table": {"mirror_exponents": "[1.5, 3]", "n_initial_points": "2", "max_epochs": "2000"},
-    "sgd_generalization": {},
-    "beyond_the_poster": {"margin_exponents": "[1.5, 3]", "batch_sizes": "4"},
+    "conservation_laws": "potentials=Euclidean losses=SquareLoss",
+    "implicit_regularization": "potentials=[Euclidean,QNorm(1.5)] n_networks=1 max_steps=2e5",
+    "minimax_optimality": "potentials=Euclidean n_step_sizes=2",
+    "sparse_recovery": "compared_epsilons=0.1 n_signals=15 recovery_steps=2e4 phase_side=2",
+    "stochastic_convergence": "potentials=Euclidean n_streams=400",
+    "mirror_descent_regret": "box_potentials=Euclidean expert_counts=[8,16] n_rounds=50",
+    "mnist_table": "mirror_exponents=[1.5,3] n_initial_points=2 max_epochs=2000",
+    "sgd_generalization": "n_runs=32 n_tail_runs=500 n_races=8",
+    "beyond_the_poster": "n_problems=4 margin_steps=1e4 batch_sizes=4 longest_game=3000",
 }
 
 # The file, its right text and a wrong one, and the claim that must fail in each notebook.
@@ -35,8 +35,8 @@ FAULTS = {
         {"conservation_laws": "smd-conservation"},
     ),
     "projection": (
-        ("parts/constraints/simplex.py", "(1 / total)", "(1.01 / total)"),
-        {"mirror_descent_regret": "first-order-optimality"},
+        ("parts/constraints/simplex.py", "return 1 / total", "return 1.01 / total"),
+        {"conservation_laws": "special-cases"},
     ),
     "mirror map": (
         (
@@ -92,7 +92,7 @@ def test_a_planted_fault_fails_a_claim(fault, claims, tmp_path, monkeypatch):
 
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     for name, claim in claims.items():
-        options = [word for pair in SMALLER[name].items() for word in ("-p", *pair)]
+        options = [word for pair in SMALLER[name].split() for word in ("-p", *pair.split("="))]
         notebook = notebook_folder() / f"{name}.ipynb"
         command = [
             sys.executable,

@@ -30,17 +30,6 @@ def test_no_excess_is_left_at_the_solution_of_a_linear_programme(sample):
     assert_allclose(PROBLEM.excess(solution[None], sample), 0, atol=1e-12)
 
 
-def test_gradient_descent_averages_the_points_where_it_took_gradients():
-    samples = PROBLEM.draw(np.random.default_rng(2), 2, 10)
-    sample, path = samples[1], [np.zeros(3)]
-    for t in range(1, 6):
-        rows = zip(PROBLEM.X[sample], PROBLEM.y[sample], strict=True)
-        x = path[-1] - 3 / np.sqrt(t) * np.mean([np.sign(a @ path[-1] - b) * a for a, b in rows], 0)
-        path.append(x / max(1, np.linalg.norm(x) / 0.6))
-    averages = PROBLEM.gradient_descent(samples, 3, smd.Ball(0.6), np.array([2, 6]))[1]
-    assert_allclose(averages, [np.mean(path[:2], 0), np.mean(path, 0)], atol=1e-14)
-
-
 def test_slope_samples_give_the_fitted_slope_and_its_sampling_error():
     horizons = np.array([10, 100, 1000, 10000])
     walks = np.random.default_rng(3).standard_normal((1000, 50, 4)).cumsum(axis=-1)

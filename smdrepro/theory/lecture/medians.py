@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from smdrepro import Constraint, Euclidean
 from smdrepro.inputs.checks import Array
-from smdrepro.maps import mirror_step
 
 # Irrational ratios keep the iterates off a lattice, where their bias would oscillate with log t.
 _SCALES = np.sqrt([1.0, 0.8, 0.7, 0.9])
@@ -59,17 +57,3 @@ class MedianProblem:
     def excess(self, points: Array, sample: Array | None = None) -> Array:
         """`risk`, less its minimum."""
         return self.risk(points, sample) - self.risk(self.minimiser(sample)[..., None, :], sample)
-
-    def gradient_descent(
-        self, sample: Array, step: float, region: Constraint, horizons: Array
-    ) -> Array:
-        """The mean of the first T iterates of projected descent on F̂, for each horizon T.
-
-        Step t has the size step / √t. With one sample per run, the result has an axis of runs.
-        """
-        X, y, shares = self.X, self.y, self._shares(sample)
-        path = [np.zeros((*sample.shape[:-1], self.size))]
-        for t in range(1, horizons.max()):
-            gradient = (shares * np.sign(path[-1] @ X.T - y)) @ X
-            path.append(mirror_step(Euclidean(), path[-1], gradient, step / np.sqrt(t), region))
-        return np.stack(path, axis=-2).cumsum(axis=-2)[..., horizons - 1, :] / horizons[:, None]
