@@ -11,6 +11,7 @@ import numpy as np
 from IPython import get_ipython
 from IPython.display import Image, display
 
+from smdrepro import __version__
 from smdrepro.report import markdown
 from smdrepro.report.claims import Check, Claim, Hypothesis, Name
 from smdrepro.report.cluster import connect
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 # The key of the output metadata in which a finished notebook hands its results to the runner.
 RESULTS_KEY = "smdrepro"
-_PACKAGES = ("smdrepro", "numba", "numpy", "scipy", "matplotlib")
+_PACKAGES = ("numba", "numpy", "scipy", "matplotlib")
 _MOST_ROWS_SHOWN, _MOST_COLUMNS_SHOWN = 30, 10
 
 
@@ -157,7 +158,8 @@ class Report:
 
     def finish(self) -> None:
         """Write everything to the output folder at once, and show the verdicts."""
-        versions = {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES}
+        versions = {"python": platform.python_version(), "smdrepro": __version__}
+        versions |= {package: version(package) for package in _PACKAGES}
         provenance = {
             "parameters": self._parameters,
             "seed": self._parameters["seed"],

@@ -9,6 +9,7 @@ from typing import get_args
 
 import click
 
+from smdrepro import __version__
 from smdrepro.report.kinds import FigureFormat, Profile, TableFormat
 from smdrepro.report.parameters import InputError
 from smdrepro.report.results import GALLERY
@@ -40,7 +41,7 @@ def _one_of(kind: object) -> click.Choice:
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="smdrepro")
+@click.version_option(__version__)
 def commands() -> None:
     """Reproduce the theory of stochastic mirror descent from notebooks."""
 
