@@ -13,7 +13,7 @@ import psutil
 from jupyter_client.asynchronous.client import AsyncKernelClient
 from jupyter_client.kernelspec import NATIVE_KERNEL_NAME, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
-from jupyter_core.utils import run_sync
+from jupyter_core.utils import ensure_event_loop, run_sync
 
 _THREAD_VARIABLES = (
     "NUMBA_NUM_THREADS",
@@ -74,6 +74,7 @@ class JupyterProcesses:
                     manager.last_client.stop_channels()
                 if manager.has_kernel:
                     run_sync(manager.shutdown_kernel)(now=True)
+                ensure_event_loop().close()  # Jupyter opens one for each thread, and leaves it.
 
     def _launch(self, manager: _Manager, notebook: Path, log: Path) -> None:
         with self._launching, log.open("wb") as output:

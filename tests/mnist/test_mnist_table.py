@@ -155,7 +155,7 @@ def test_only_the_same_data_parameters_seed_and_code_reuse_a_network(
     assert is_trained(blobs(), RECIPE)
 
 
-@pytest.mark.parametrize("name", ["kernels/network.py", "kernels/pack.py", "mnist/training.py"])
+@pytest.mark.parametrize("name", ["kernels/network.py", "simd/packs.py", "mnist/training.py"])
 def test_the_code_digest_sees_an_edit(name, monkeypatch):
     before, read = store.code_digest(), Path.read_text
     monkeypatch.setattr(Path, "read_text", lambda p, **k: read(p, **k) + "#" * p.match(name))
