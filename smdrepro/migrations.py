@@ -72,6 +72,8 @@ _MOVED: dict[tuple[str, str], Any] = {
     ("smdrepro.schedules", "PowerDecay"): _PowerDecay,
     ("smdrepro.recording", "History"): smd.History,
     ("smdrepro.results", "Bookmark"): _as_tuple(_bookmark),
+    ("smdrepro.conditioning", "Conditioning"): _plain,
+    ("smdrepro.sklearn", "_Opening"): _plain,
     ("smdrepro.online", "Learner"): _with_state(smd.Learner, _learner),
 }
 
@@ -82,6 +84,11 @@ class _Unpickler(pickle.Unpickler):
             return _MOVED[module, name]
         if module in ("smdrepro.kernels.powers", "smdrepro.kernels.tapes"):
             return _plain
+        if module == "smdrepro.sklearn":
+            from smdrepro.sklearn.upgrade import upgraded
+
+            kind = super().find_class(module, name)
+            return _with_state(kind, lambda old: upgraded(kind, old))
         if module.startswith("smdrepro.kernels."):
             return _OldPart(getattr(smd, name))
         return super().find_class(module, name)

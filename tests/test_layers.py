@@ -13,7 +13,7 @@ LAYERS = [
     "hindsight",
     "inputs",
     "results maps in_njit runs online api __init__",
-    "theory mnist sklearn torch migrations conditioning",
+    "theory mnist sklearn torch migrations",
     "report",
     "runner __main__",
 ]
