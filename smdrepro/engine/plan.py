@@ -64,7 +64,8 @@ class Plan(NamedTuple):
         """Roughly how many coordinates one run visits in a step."""
         algorithm, source, records = self.job.algorithm, self.job.source, self.job.records
         row = 16 + (source.rows.stored_per_row if isinstance(source, Table) else 8 * self.size)
-        work = row * algorithm.estimate.size + len(self.job.start.carried) * self.size
+        n_vectors = sum(first.values.ndim > 1 for first in self.job.start.carried.values())
+        work = row * algorithm.estimate.size + n_vectors * self.size
         if not is_coordinatewise(algorithm.psi, algorithm.constraint) or algorithm.estimate.reads_w:
             work += self.size
         share = (len(self.job.times) - 1) / (self.n_steps + 1)
