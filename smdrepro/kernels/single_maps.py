@@ -171,31 +171,3 @@ def primal_step_rows(
             psi.fill_dual(old, z)
             ordinary = ordinary & checked_step(psi, region, Move(z, step, gradient), z, found)
     return ordinary
-
-
-@inline
-def watchful_step(
-    psi: Potential,
-    region: Constraint,
-    step: float,
-    block: int,
-    w: Any,
-    seen: Any,
-    z: Any,
-    grad: Any,
-) -> Any:
-    """A dual step in place, for weights that others may change: `seen` is w as it was left."""
-    ordinary = True
-    for start in range(0, w.size, block):
-        team = team_for(w, select(block < w.size - start, block, w.size - start))
-        point, last, dual, gradient = (Contiguous(team, at(x, start)) for x in (w, seen, z, grad))
-        for chunk in team.chunks():
-            changed = point[chunk] != last[chunk]
-            if any_lane(changed):
-                if not psi.separable:
-                    psi.fill_dual(point, dual)
-                    break
-                dual[chunk] = select(changed, psi.mirror(point[chunk]), dual[chunk])
-        ordinary = ordinary & checked_step(psi, region, Move(dual, step, gradient), dual, point)
-        last.copy_from(point)
-    return ordinary

@@ -1,0 +1,47 @@
+"""The optimiser's step on tensors in the host's memory."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from smdrepro.engine.threads import PIECE, share_out
+from smdrepro.simd.jit import quick_kernel
+from smdrepro.simd.packs import zeros
+from smdrepro.simd.teams import OneRun
+from smdrepro.torch.kernel import Precision, Rule, watchful_step
+
+_PACK_BYTES = 128
+
+
+@functools.partial(quick_kernel, n_frozen=2)
+def _step_piece(rule: Rule, precision: Precision, size: int, *addresses: int) -> Any:
+    team = OneRun(zeros(1, int), size, _PACK_BYTES // precision.dual.itemsize, precision.dual)
+    return watchful_step(team, rule, precision, addresses)
+
+
+def step_on_cpu(rule: Rule, precision: Precision, rows: list[tuple[int, ...]]) -> bool:
+    """A row has a tensor's size and the addresses of its `Vectors`."""
+    pieces: list[tuple[int, ...]] = []
+    answers = []
+    for row in rows:
+        if row[0] <= PIECE:
+            answers.append(_step_piece(rule, precision, *row))
+        elif rule.psi.separable:
+            pieces += _pieces(row, precision)
+        else:
+            pieces.append(row)
+
+    def step(piece: tuple[int, ...]) -> Iterator[None]:
+        answers.append(_step_piece(rule, precision, *piece))
+        yield
+
+    if pieces:
+        share_out(step, pieces)
+    return all(answers)
+
+
+def _pieces(row: tuple[int, ...], precision: Precision) -> Iterator[tuple[int, ...]]:
+    size, *addresses = row
+    pairs = [(x, dtype.itemsize) for x, dtype in zip(addresses, precision.dtypes, strict=True)]
+    for start in range(0, size, PIECE):
+        yield min(PIECE, size - start), *[x + start * itemsize for x, itemsize in pairs]
