@@ -1,7 +1,7 @@
 """What `run` and `run_batch` return."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from smdrepro.inputs.matrices import require_finite_matrix
 from smdrepro.inputs.request import Request
 from smdrepro.inputs.start import Bookmark
 from smdrepro.kernels.job import CONVERGED, DIVERGED, HOW, WHEN
+from smdrepro.simd.card_arrays import CardArray, Unread, to_card, to_host
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class History:
 
 def _columns(name: str, values: Array, n_axes: int) -> dict[str, Array]:
     """A record as flat columns: one, or for a vector one for each coordinate."""
+    values = np.asarray(values)
     if values.ndim == n_axes:
         return {name: values.ravel()}
     return {f"{name}_{j}": values[..., j].ravel() for j in range(values.shape[-1])}
@@ -104,6 +106,14 @@ class BatchResult:
     def step(self) -> Any:
         """The step size that was given or chosen: one for all runs, or one for each."""
         return self.bookmark.settings.get("step")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """A GPU's dual variable is fetched when it is first read."""
+            if name != "dual" or "_unread_dual" not in vars(self):
+                raise AttributeError(f"'BatchResult' object has no attribute {name!r}")
+            return self._unread_dual.read()
 
     @property
     def n_diverged(self) -> int:
@@ -170,6 +180,21 @@ def collect(request: Request, outcome: Outcome) -> BatchResult:
         spread,
         request.varied,
     )
+
+
+def placed(batch: BatchResult, card: int | None) -> BatchResult:
+    """A GPU's results, with the weights and records on this card, or else on the host."""
+    per_run = batch.history is not None and batch.history_std is None
+    arrays = {"w": batch.w, "records": batch.history.records if per_run else {}}
+    waits = card is None and isinstance(batch.dual, CardArray) and batch.dual is not batch.w
+    arrays["dual"] = None if waits else batch.dual
+    arrays = to_host(arrays) if card is None else to_card(card, arrays)
+    history = batch.history and replace(batch.history, **arrays["records"])
+    moved = replace(batch, w=arrays["w"], dual=arrays["dual"], history=history)
+    if waits:
+        del vars(moved)["dual"]
+        vars(moved)["_unread_dual"] = Unread(batch.dual)
+    return moved
 
 
 def _valid_records(request: Request, outcome: Outcome, last_valid: Array) -> dict[str, Array]:

@@ -3,13 +3,14 @@
 import warnings
 
 from smdrepro.engine.on_cpu import run_on_cpu
+from smdrepro.engine.on_cuda import OnCuda
 from smdrepro.engine.outcome import carry_out
 from smdrepro.engine.plan import Engine
 from smdrepro.errors import DivergenceError, DivergenceWarning
 from smdrepro.inputs import checks
 from smdrepro.inputs.arguments import BatchArguments, RunArguments, taking
 from smdrepro.inputs.request import checked_request
-from smdrepro.results import BatchResult, Result, collect
+from smdrepro.results import BatchResult, Result, collect, placed
 
 
 @taking(RunArguments)
@@ -82,7 +83,8 @@ def run_batch(given: BatchArguments) -> BatchResult:
     Args:
         n_runs: The number of replicates, if no argument has an axis of runs.
         summarise: Keep only the records' mean and standard deviation over the runs.
-        device: "cpu", which uses all cores, or "cuda".
+        device: "cpu", which uses all cores, "cuda", or a card such as "cuda:1".
+        keep_on_device: Leave `w`, `dual` and the records on the GPU, for PyTorch or CuPy.
         executor: Spread the runs over this executor's workers, each using `device`.
 
     >>> run_batch([[1.0]], [1.0], step=[0.25, 0.5]).w
@@ -98,10 +100,11 @@ def run_batch(given: BatchArguments) -> BatchResult:
 
 def _engine(given: BatchArguments) -> Engine:
     engine: Engine = run_on_cpu
-    if not isinstance(given.device, str) or given.device not in ("cpu", "cuda"):
-        raise ValueError(f"device must be 'cpu' or 'cuda', not {given.device!r}")
-    if given.device == "cuda":
-        from smdrepro.engine.on_cuda import run_on_cuda as engine
+    is_remote = given.executor is not None
+    if not isinstance(given.device, str) or given.device != "cpu":
+        engine = OnCuda.named(given.device, is_remote)
+    if checks.flag("keep_on_device", given.keep_on_device) and (is_remote or engine is run_on_cpu):
+        raise ValueError("keep_on_device needs device='cuda', and no executor")
     if given.executor is None:
         return engine
     from smdrepro.engine.on_executor import through
@@ -120,12 +123,13 @@ def results_of(given: RunArguments) -> BatchResult:
     if summarise and not plan.job.records:
         raise ValueError("summarise needs record= to say what to summarise")
     if not given.progress:
-        return collect(
-            request, carry_out(plan, engine, lambda n: None, request.may_cut_steps, summarise)
-        )
-    from tqdm.auto import tqdm
+        outcome = carry_out(plan, engine, lambda n: None, request.may_cut_steps, summarise)
+    else:
+        from tqdm.auto import tqdm
 
-    with tqdm(total=plan.n_runs * plan.n_steps, unit="step", unit_scale=True) as bar:
-        return collect(
-            request, carry_out(plan, engine, bar.update, request.may_cut_steps, summarise)
-        )
+        with tqdm(total=plan.n_runs * plan.n_steps, unit="step", unit_scale=True) as bar:
+            outcome = carry_out(plan, engine, bar.update, request.may_cut_steps, summarise)
+    batch = collect(request, outcome)
+    if not isinstance(engine, OnCuda):
+        return batch
+    return placed(batch, engine.card_for(plan) if getattr(given, "keep_on_device", False) else None)

@@ -1,11 +1,15 @@
-"""Carry out a plan on an NVIDIA GPU."""
+"""Carry out a plan on an NVIDIA GPU.
 
-import functools
-import importlib
-import importlib.util
+The state that comes back has its small arrays on the host. Large weights and records are still on
+the card, as `CardArray`s.
+"""
+
+import math
+import re
+import time
+from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 
 from smdrepro.engine.plan import OnProgress, Plan, put_runs
@@ -13,127 +17,184 @@ from smdrepro.errors import DeviceError
 from smdrepro.kernels.job import HOW, RUNNING, Job, State, Window
 from smdrepro.kernels.loop import take_steps
 from smdrepro.kernels.mirror_step import is_coordinatewise
-from smdrepro.simd.teams import Team
-from smdrepro.simd.trees import flatten, map_trees
+from smdrepro.parts.schedules import Schedule
+from smdrepro.simd import Pack, card_arrays, cards
+from smdrepro.simd.card_arrays import CardArray, Unread, arrays_of, small_to_host, to_card, to_host
+from smdrepro.simd.memory import gather
+from smdrepro.simd.powers import Power
+from smdrepro.simd.teams import PerRun, Swept, Team
+from smdrepro.simd.trees import map_trees
 
-_WORK_PER_LAUNCH = 2**35  # Coordinates visited: well under a second.
+_FIRST_WORK = 2**30  # Coordinates visited in the first launch, before the card's speed is known.
 _FEWEST_BUSY_RUNS = 1024  # Fewer leave part of the card idle, and take no less time.
-_LONGEST_WINDOW = 2**16
+_SECONDS_PER_LAUNCH, _MOST_GROWTH = 0.1, 16  # A display's watchdog allows two seconds.
+_LONGEST_WINDOW = 2**15
 _USABLE_SHARE = 0.8
 
 
-@functools.cache
-def _backend() -> Any:
-    """`smdrepro.simd.cuda`, if it can run here."""
-    remedy = (
-        'install the extra for your driver, with pip install ".[cu13]" or ".[cu12]" in the'
-        " checkout, or use device='cpu'"
-    )
-    if not (numba.config.ENABLE_CUDASIM or importlib.util.find_spec("numba_cuda")):
-        raise DeviceError(f"device='cuda' needs numba-cuda: {remedy}")
-    try:
-        backend = importlib.import_module("smdrepro.simd.cuda")
-        if not backend.SIMULATED:  # What the first compilation would trip on.
-            importlib.import_module("numba.cuda.np.arrayobj")
-        available = backend.cuda.is_available()
-    except (ImportError, AttributeError) as error:  # The latter on a NumPy that is too new.
-        raise DeviceError(f"device='cuda' could not load numba-cuda ({error}): {remedy}") from error
-    if not available:
-        raise DeviceError(
-            "device='cuda' found no usable NVIDIA GPU: check that nvidia-smi lists one, and"
-            f" {remedy}"
+class _Tabulated(Schedule):
+    """A schedule's multipliers for the steps from `first` on, so that no thread works them out."""
+
+    def __init__(self, table: Any, first: int) -> None:
+        self.table, self.first = table, first
+
+    def multiplier(self, t: Pack, squares: Pack, runs: Pack) -> Pack:
+        return gather(self.table, t - self.first)
+
+
+def _tabulated(plan: Plan, start: int) -> Schedule | None:
+    """The plan's schedule, for `_LONGEST_WINDOW` steps. A formula in t alone becomes a table."""
+    schedule = plan.job.algorithm.schedule
+    if schedule is None or schedule.adapts or schedule.length is not None or plan.is_staggered:
+        return schedule
+    if any(isinstance(x, Swept) for x in vars(schedule).values()):
+        return schedule
+    first = int(plan.job.start.n_steps.values[0]) + start + 1
+    steps = first + np.arange(min(_LONGEST_WINDOW, plan.n_steps - start + 1))
+    with np.errstate(all="ignore"):
+        return _Tabulated(schedule.multiplier(steps, None, None) + np.zeros(len(steps)), first)
+
+
+def _with_schedule(job: Job, schedule: Schedule | None) -> Job:
+    return job._replace(algorithm=job.algorithm._replace(schedule=schedule))
+
+
+def _job_for_card(plan: Plan) -> Job:
+    job, psi = _with_schedule(plan.job, _tabulated(plan, 0)), plan.job.algorithm.psi
+    if plan.dtype == np.float64:
+        psi = map_trees(
+            lambda x: x.fitted() if isinstance(x, Power) else x, psi, stop_at=(Power, PerRun)
         )
-    return backend
+    return job._replace(algorithm=job.algorithm._replace(psi=psi))
 
 
-def widest_pack(plan: Plan) -> int:
+def _widest_pack(plan: Plan) -> int:
     algorithm, job = plan.job.algorithm, plan.job
     plain = is_coordinatewise(algorithm.psi, algorithm.constraint) and not job.records
     # The others keep more vectors in registers.
     return 16 if plain and not job.start.carried else 8
 
 
-def steps_of_team(team: Team, job: Job, state: State, window: Window) -> None:
+def _steps_of_team(team: Team, job: Job, state: State, window: Window) -> None:
     take_steps(job, state, window, team)
 
 
-def _bytes_of(plan: Plan) -> int:
-    arrays = {id(leaf): leaf for leaf in flatten(plan)[1] if np.ndim(leaf)}
+def _bytes_of(plan: Plan, card: int) -> int:
+    absent = (x.nbytes for x in arrays_of(plan.job) if getattr(x, "card", None) != card)
     state = (2 + len(plan.job.start.carried)) * plan.size * 8 + plan.record_bytes
-    return sum(array.nbytes for array in arrays.values()) + plan.n_runs * state
+    return sum(absent) + plan.n_runs * state
 
 
-def _free_bytes(groups: Any) -> float:
-    context = _backend().cuda.current_context()
-    free = context.get_memory_info().free
-    if groups.n_chunks > 1 and not _backend().SIMULATED:
+def _memory(groups: Any) -> tuple[float, float]:
+    """The bytes that a plan may take now, and those that it could take on an empty card."""
+    context = cards.backend().cuda.current_context()
+    (free, total), reserved = context.get_memory_info(), 0
+    if groups.n_chunks > 1 and not cards.backend().SIMULATED:
         # The driver reserves local memory for as many threads as the card can hold.
-        free -= context.device.MULTIPROCESSOR_COUNT * 2048 * groups.n_chunks * groups.width * 64
-    return _USABLE_SHARE * free
+        reserved = context.device.MULTIPROCESSOR_COUNT * 2048 * groups.n_chunks * groups.width * 64
+    return _USABLE_SHARE * (free - reserved), _USABLE_SHARE * (total - reserved)
 
 
-def _runs_that_fit(plan: Plan, free: float) -> int:
-    if _bytes_of(plan) <= free:
+def _runs_that_fit(plan: Plan, card: int, groups: Any) -> int:
+    needed = _bytes_of(plan, card)
+    if needed <= _memory(groups)[0]:
         return plan.n_runs
-    one, two = (_bytes_of(plan.subset(slice(count))) for count in (1, 2))
-    if one > free:
+    Unread.read_all()
+    free, total = _memory(groups)
+    if needed <= free:
+        return plan.n_runs
+    one, two = (_bytes_of(plan.subset(slice(count)), card) for count in (1, 2))
+    problem = f"one run with its data takes {one / 1e9:,.1f} GB"
+    if one > total:
         raise MemoryError(
-            f"one run with its data takes {one / 1e9:,.1f} GB, and the GPU has"
-            f" {max(free, 0) / 1e9:,.1f} GB to spare: record less, or use device='cpu'"
+            f"{problem}, and the GPU can hold {max(total, 0) / 1e9:,.1f} GB: record less, or use"
+            " device='cpu'"
         )
+    if one > free:
+        raise DeviceError(f"{problem}, but {cards.CROWDED}")
     return 1 + int((free - one) // (two - one))
 
 
-def _each_array_once(change: Any, tree: Any) -> Any:
-    """The Euclidean w is the very same array as its dual, and stays so."""
-    changed: dict[int, Any] = {}
-
-    def once(leaf: Any) -> Any:
-        if hasattr(leaf, "strides") and id(leaf) not in changed:
-            changed[id(leaf)] = change(leaf)
-        return changed.get(id(leaf), leaf)
-
-    return map_trees(once, tree)
+def _next_length(length: int, seconds: float) -> int:
+    growth = min(_SECONDS_PER_LAUNCH / max(seconds, 1e-9), _MOST_GROWTH)
+    return max(int(length * growth), 1)
 
 
-def _to_device(array: Any) -> Any:
-    if not isinstance(array, np.ndarray):
-        return array
-    # An axis of length 1 may have a stride of 0, which would change the array's type there.
-    return _backend().cuda.to_device(array.reshape(-1).reshape(array.shape))
+def _empty(card: int, shape: tuple[int, ...], dtype: Any) -> Any:
+    """A small array starts on the host, to travel with the others."""
+    is_small = math.prod(shape) * dtype.itemsize <= card_arrays.SMALL_BYTES
+    return np.empty(shape, dtype) if is_small else CardArray.empty(card, shape, dtype)
 
 
-def _run_part(plan: Plan, groups: Any, on_progress: OnProgress) -> State:
-    backend = _backend()
-    job, state = _each_array_once(_to_device, (plan.job, plan.new_state(backend.cuda.device_array)))
-    work = max(plan.n_runs, _FEWEST_BUSY_RUNS) * plan.work_per_step
-    length = int(min(max(_WORK_PER_LAUNCH / work, 1), _LONGEST_WINDOW))
-    for start in range(0, max(plan.n_steps, 1), length):
-        window = plan.window(start, length)
-        backend.launch(
-            steps_of_team, groups, plan.n_runs, plan.size, plan.dtype, job, state, window
-        )
-        backend.cuda.synchronize()
-        on_progress(plan.n_runs * (window.stop - start))
-        if window.stop < plan.n_steps and RUNNING not in state.status.values.copy_to_host()[:, HOW]:
-            on_progress(plan.n_runs * (plan.n_steps - window.stop))
+def _run_part(plan: Plan, card: int, groups: Any, on_progress: OnProgress) -> State:
+    gpu, n_runs = cards.backend(), plan.n_runs
+    state = plan.new_state(lambda shape, dtype: _empty(card, shape, dtype))
+    state, job = to_card(card, (state, _job_for_card(plan)))
+    length = max(int(_FIRST_WORK / (max(n_runs, _FEWEST_BUSY_RUNS) * plan.work_per_step)), 1)
+    start = 0
+    while True:
+        window = plan.window(start, min(length, _LONGEST_WINDOW - start % _LONGEST_WINDOW))
+        launch = gpu.Launch(card, _steps_of_team, groups, plan.dtype, job, state, window)
+        began = time.perf_counter()
+        launch.start(n_runs, plan.size)
+        gpu.cuda.synchronize()
+        length = _next_length(window.stop - start, time.perf_counter() - began)
+        if window.stop == plan.n_steps or RUNNING not in state.status.values[:, HOW]:
+            on_progress(n_runs * (plan.n_steps - start))
             break
-    return _each_array_once(lambda array: array.copy_to_host(), state)
+        on_progress(n_runs * (window.stop - start))
+        start = window.stop
+        if start % _LONGEST_WINDOW == 0 and isinstance(job.algorithm.schedule, _Tabulated):
+            job = _with_schedule(job, to_card(card, _tabulated(plan, start)))
+    state = small_to_host(state)
+    status, carried = to_host((state.status, state.carried))
+    return state._replace(status=status, carried=carried)
 
 
-def run_on_cuda(plan: Plan, on_progress: OnProgress) -> State:
-    backend = _backend()
-    if plan.is_sparse:
-        raise ValueError("X must be dense for device='cuda': pass X.toarray(), or use the CPU")
-    if plan.size > backend.LARGEST_SIZE:
-        limit = f"device='cuda' takes at most {backend.LARGEST_SIZE:,}"
-        raise ValueError(f"X has {plan.size:,} features, and {limit}")
-    groups = backend.Groups.for_size(plan.size, widest_pack(plan))
-    count = _runs_that_fit(plan, _free_bytes(groups))
-    if count == plan.n_runs:
-        return _run_part(plan, groups, on_progress)
-    state = plan.new_state()
-    for first in range(0, plan.n_runs, count):
-        runs = slice(first, first + count)
-        put_runs(state, runs, _run_part(plan.subset(runs), groups, on_progress))
-    return state
+@dataclass(frozen=True)
+class OnCuda:
+    """The engine for `device="cuda"`, or with a `number` for `device="cuda:1"`."""
+
+    number: int | None = None
+    is_on_worker: bool = False
+
+    summary_bytes = 2**28  # The records of so many runs at a time keep a card busy.
+
+    @classmethod
+    def named(cls, device: Any, is_on_worker: bool) -> "OnCuda":
+        if not (match := isinstance(device, str) and re.fullmatch("cuda(:[0-9]+)?", device)):
+            raise ValueError(f"device must be 'cpu' or 'cuda', or like 'cuda:1', not {device!r}")
+        return cls(int(match[1][1:]) if match[1] else None, is_on_worker)
+
+    def card_for(self, plan: Plan) -> int:
+        if self.number is not None:
+            return self.number
+        if self.is_on_worker:
+            return cards.workers_card()
+        placed = (x.card for x in arrays_of(plan.job.source) if isinstance(x, CardArray))
+        return card if (card := next(placed, None)) is not None else cards.current_card()
+
+    def state_for(self, plan: Plan) -> State:
+        """Room for the state of a batch that is run in blocks: on the card, if that is roomy."""
+        with cards.using(card := self.card_for(plan)) as gpu:
+            if 4 * _bytes_of(plan, card) > _memory(gpu.Groups(1, 1, 1))[0]:
+                return plan.new_state()
+            return plan.new_state(lambda shape, dtype: _empty(card, shape, dtype))
+
+    def __call__(self, plan: Plan, on_progress: OnProgress) -> State:
+        with cards.using(card := self.card_for(plan)) as gpu:
+            if plan.is_sparse:
+                remedy = "pass X.toarray(), or use the CPU"
+                raise ValueError(f"X must be dense for device='cuda': {remedy}")
+            if plan.size > gpu.LARGEST_SIZE:
+                limit = f"device='cuda' takes at most {gpu.LARGEST_SIZE:,}"
+                raise ValueError(f"X has {plan.size:,} features, and {limit}")
+            groups = gpu.Groups.for_size(plan.size, _widest_pack(plan))
+            count = _runs_that_fit(plan, card, groups)
+            if count == plan.n_runs:
+                return _run_part(plan, card, groups, on_progress)
+            state = plan.new_state()
+            for first in range(0, plan.n_runs, count):
+                runs = slice(first, first + count)
+                put_runs(state, runs, _run_part(plan.subset(runs), card, groups, on_progress))
+            return state

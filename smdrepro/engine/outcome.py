@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from smdrepro.engine import card_reductions
 from smdrepro.engine.on_cpu import choose_lanes
 from smdrepro.engine.plan import Engine, OnProgress, Plan, put_runs
 from smdrepro.engine.stability import run_and_judge, run_with_stable_steps
 from smdrepro.kernels.job import DIVERGED, HOW, WHEN, State
+from smdrepro.simd.card_arrays import CardArray
 
 _BYTES_PER_BLOCK = 2**25
 
@@ -20,8 +22,11 @@ class Moments(NamedTuple):
     squares: Any  # The sum of squared deviations.
 
     @classmethod
-    def of(cls, values: Any, is_valid: Any) -> "Moments":
-        """`is_valid` has shape (runs, times)."""
+    def of(cls, values: Any, times: Any, last: Any) -> "Moments":
+        """Run b has the times up to last[b]."""
+        if isinstance(values, CardArray):
+            return cls(*card_reductions.moments(values, times, last))
+        is_valid = times <= last[:, None]
         is_valid = is_valid.reshape(is_valid.shape + (1,) * (values.ndim - 2))
         count = is_valid.sum(axis=0)
         mean = values.sum(axis=0, dtype=np.float64, where=is_valid) / np.maximum(count, 1)
@@ -54,8 +59,10 @@ def carry_out(
         return _run(plan, engine, on_progress, may_cut_steps)
     # The blocks do not depend on the number of threads, so neither does the order of the sums.
     per_team = choose_lanes(plan).runs_per_team
-    block = per_team * max(_BYTES_PER_BLOCK // (per_team * plan.record_bytes), 1)
-    state = plan._replace(job=plan.job._replace(records={})).new_state()
+    n_bytes = getattr(engine, "summary_bytes", _BYTES_PER_BLOCK)  # A GPU has its own of both.
+    state_for = getattr(engine, "state_for", Plan.new_state)
+    block = per_team * max(n_bytes // (per_team * plan.record_bytes), 1)
+    state = state_for(plan._replace(job=plan.job._replace(records={})))
     steps = np.empty(plan.n_runs)
     summary: dict[str, Moments] = {}
     for first in range(0, plan.n_runs, block):
@@ -63,9 +70,9 @@ def carry_out(
         part, steps[runs], _ = _run(plan.subset(runs), engine, on_progress, may_cut_steps)
         put_runs(state, runs, part._replace(records={}))
         status = part.status.values
-        is_valid = (status[:, [HOW]] != DIVERGED) & (plan.job.times[:-1] <= status[:, [WHEN]])
+        last = np.where(status[:, HOW] == DIVERGED, -1, status[:, WHEN])
         with np.errstate(all="ignore"):
             for name, array in part.records.items():
-                moments = Moments.of(array.values, is_valid)
+                moments = Moments.of(array.values, plan.job.times[:-1], last)
                 summary[name] = summary[name] + moments if first else moments
     return Outcome(state, steps, summary)

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from smdrepro.engine import card_reductions
 from smdrepro.engine.plan import Engine, OnProgress, Plan, put_runs, some_runs
 from smdrepro.kernels.gradients import OneSample
 from smdrepro.kernels.job import ALARMED, DIVERGED, HOW, NEVER, WHEN, State
 from smdrepro.kernels.records import MeanLoss
 from smdrepro.kernels.step_rules import Descent
+from smdrepro.simd.card_arrays import CardArray
 from smdrepro.simd.teams import PerRun
 
 ALARM_FACTOR = 1e3  # An activation this many times the largest target is worth a closer look.
@@ -49,11 +51,15 @@ def _mark_overflows(plan: Plan, state: State) -> None:
     for name, record in plan.job.records.items():
         if record.is_vector or record.may_be_infinite:
             continue
-        finite = np.isfinite(state.records[name].values)
-        if not finite.all():
-            first = plan.job.times[finite.argmin(axis=1)]
-            broken = ~finite.all(axis=1) & (first <= when)
-            how[broken], when[broken] = DIVERGED, first[broken]
+        values = state.records[name].values
+        if isinstance(values, CardArray):
+            first = plan.job.times[card_reductions.first_not_finite(values)]
+        elif not (finite := np.isfinite(values)).all():
+            first = np.where(finite.all(axis=1), NEVER, plan.job.times[finite.argmin(axis=1)])
+        else:
+            continue
+        broken = (first != NEVER) & (first <= when)
+        how[broken], when[broken] = DIVERGED, first[broken]
 
 
 def _mark_blow_ups(plan: Plan, state: State, engine: Engine) -> None:

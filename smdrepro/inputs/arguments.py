@@ -61,6 +61,7 @@ class BatchArguments(RunArguments):
     n_runs: int | None = None
     summarise: bool = False
     device: str = "cpu"
+    keep_on_device: bool = False
     executor: Executor | None = None
 
 

@@ -13,6 +13,7 @@ from smdrepro.parts.base import whole_number as whole_number
 from smdrepro.parts.constraints.base import Constraint
 from smdrepro.parts.constraints.unconstrained import Unconstrained
 from smdrepro.parts.potentials.base import Potential
+from smdrepro.simd.card_arrays import adopt
 
 Array: TypeAlias = NDArray[Any]
 
@@ -30,6 +31,10 @@ def real_array(name: str, value: Any) -> Array:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is ragged: its rows differ in length") from error
+    except TypeError:  # PyTorch and CuPy do not copy from a GPU unasked.
+        if not hasattr(value, "__cuda_array_interface__"):
+            raise
+        array = np.asarray(adopt(value))
     if array.dtype == object and all(isinstance(x, numbers.Real | np.bool_) for x in array.flat):
         try:
             array = array.astype(np.float64)

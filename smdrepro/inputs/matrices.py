@@ -5,8 +5,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from smdrepro.engine import card_reductions
 from smdrepro.inputs import checks
 from smdrepro.parts.tables import DenseRows, SparseRows
+from smdrepro.simd.card_arrays import CardArray, adopt
 from smdrepro.simd.teams import PerRun
 
 Matrix: TypeAlias = DenseRows | SparseRows
@@ -18,7 +20,9 @@ def _is_mapped(array: Any) -> bool:
     )
 
 
-def _values(name: str, values: Any, dtype: np.dtype[Any]) -> checks.Array:
+def _values(name: str, values: Any, dtype: np.dtype[Any]) -> Any:
+    if isinstance(values, CardArray) and values.dtype.char in "fd":
+        return values
     array = checks.real_array(name, values)
     readable = array.dtype.isnative and array.dtype.char in "fdbBhHiIlLqQ"
     # The kernels convert as they read, at the price of compiling once more.
@@ -45,8 +49,12 @@ def _sparse(name: str, X: Any, dtype: np.dtype[Any]) -> SparseRows:
     return SparseRows(values, columns, starts)
 
 
-def checked_matrix(name: str, X: Any, dtype: np.dtype[Any], batched: bool) -> tuple[Matrix, int]:
+def checked_matrix(
+    name: str, X: Any, dtype: np.dtype[Any], batched: bool, for_gpu: bool = False
+) -> tuple[Matrix, int]:
     """The matrix and its number of columns. Dense values get the shape (runs or 1, n, d)."""
+    if type(X) is not np.ndarray and hasattr(X, "__cuda_array_interface__"):
+        X = adopt(X) if for_gpu else np.asarray(adopt(X))
     sparse = sys.modules.get("scipy.sparse")  # Slow to import, and loaded if X needs it.
     if sparse and sparse.issparse(X):
         return _sparse(name, X, dtype), X.shape[1]
@@ -63,6 +71,10 @@ def require_finite_matrix(name: str, matrix: Matrix) -> None:
         checks.require_finite(f"{name}.data", matrix.values)
     else:
         values = matrix.array.values
+        if isinstance(values, CardArray):
+            if np.isfinite(squared_lengths(matrix)).all():
+                return
+            values = np.asarray(values)
         checks.require_finite(name, values if len(values) > 1 else values[0])
 
 
@@ -71,6 +83,8 @@ def squared_lengths(matrix: Matrix) -> checks.Array:
     with np.errstate(over="ignore"):
         if isinstance(matrix, DenseRows):
             values = matrix.array.values
+            if isinstance(values, CardArray):
+                return card_reductions.squared_lengths(values)
             return np.einsum("bij,bij->bi", values, values, dtype=np.float64)
         squares = np.append(np.square(matrix.values[: len(matrix.columns)], dtype=np.float64), 0)
     return np.where(np.diff(matrix.starts), np.add.reduceat(squares, matrix.starts[:-1]), 0)[None]

@@ -21,6 +21,7 @@ from smdrepro.kernels.job import Algorithm, Job, Start
 from smdrepro.kernels.stopping import Tolerance
 from smdrepro.parts.base import parameter
 from smdrepro.parts.orders import drawn_keys
+from smdrepro.simd.card_arrays import to_host
 from smdrepro.simd.teams import PerRun
 
 _MOST_SAMPLES = 2**51
@@ -66,7 +67,8 @@ def checked_request(given: RunArguments) -> Request:
     _require_finite_unless_visited(samples, first, n_samples)
     if "regret" in names and comparator is None:
         w0 = None if given.w0 is None else axis.vectors("w0", given.w0, size)
-        comparator = default_comparators(samples, choices, keys, first, n_samples, w0)
+        on_host = samples._replace(source=to_host(samples.source))
+        comparator = default_comparators(on_host, choices, keys, first, n_samples, w0)
     kept = records.made_records(given, samples, choices, names, reference, comparator, moduli)
 
     stopping = _stopping(given, samples, algorithm)

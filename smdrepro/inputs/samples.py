@@ -39,7 +39,9 @@ def checked_samples(given: RunArguments, axis: RunAxis, dtype: Any) -> Samples:
     X = given.X
     if isinstance(X, GaussianStream) or (isinstance(X, list | tuple) and is_list_of_parts(X[:1])):
         return _streams(given, axis)
-    rows, size = checked_matrix("X", X, dtype, axis.is_batch)
+    rows, size = checked_matrix(
+        "X", X, dtype, axis.is_batch, getattr(given, "device", "cpu") != "cpu"
+    )
     axis.note("X", rows.n_matrices)
     if given.y is None:
         raise TypeError("y is needed, unless X is a stream")

@@ -27,27 +27,26 @@ _FORMAT = 1  # Raise it when `jit.py` wraps the same instructions in another way
 _loaded: dict[str, Any] = {}
 
 
-def _path(digest: str) -> Path:
+def path_for(digest: str, gpu: str = "") -> Path:
     chosen = numba.config.CACHE_DIR
     folder = Path(chosen, "smdrepro") if chosen else Path(user_cache_dir("smdrepro"), "kernels")
     target = cpu_target.target_context.codegen().magic_tuple()
     setting = _FORMAT, digest, target, llvmlite.__version__, sys.version, int(numba.config.OPT)
     key = hashlib.sha256(repr(setting).encode()).hexdigest()[:40]
-    return folder / f"{target[1]}-numba{numba.__version__}-{key}.nbc"
+    return folder / f"{gpu or target[1]}-numba{numba.__version__}-{key}.nbc"
 
 
-def _load(path: Path) -> Any:
+def _load(path: Path) -> bytes:
     content = path.read_bytes()
     checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
     if hashlib.sha256(payload).digest() != checksum:
         raise OSError(f"{path} is damaged")
     with contextlib.suppress(OSError):  # A cache may be read-only.
         os.utime(path)
-    return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
+    return payload
 
 
-def _save(path: Path, compiled: Any) -> None:
-    payload = serialize.dumps(compiled._reduce())
+def _save(path: Path, payload: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{uuid.uuid4().hex}.nbc")
     partial.write_bytes(hashlib.sha256(payload).digest() + payload)
@@ -60,14 +59,26 @@ def _save(path: Path, compiled: Any) -> None:
             file.unlink()
 
 
+def load_or_build(
+    path: Path, build: Callable[[], Any], pack: Callable[[Any], Any], unpack: Callable[[Any], Any]
+) -> Any:
+    """What `build` makes. The file holds the pickle of what `pack` makes of that."""
+    try:
+        return unpack(pickle.loads(_load(path)))
+    except OSError:
+        built = build()
+    with contextlib.suppress(OSError):  # A full or read-only disk loses only the entry.
+        _save(path, serialize.dumps(pack(built)))
+    return built
+
+
 def find_or_build(digest: str, build: Callable[[], Any]) -> Any:
     """Numba's result of compiling the kernel with this digest."""
     if digest not in _loaded:
-        path = _path(digest)
-        try:
-            _loaded[digest] = _load(path)
-        except OSError:
-            _loaded[digest] = build()
-            with contextlib.suppress(OSError):  # A full or read-only disk loses only the entry.
-                _save(path, _loaded[digest])
+        _loaded[digest] = load_or_build(
+            path_for(digest),
+            build,
+            CompileResult._reduce,
+            lambda fields: CompileResult._rebuild(cpu_target.target_context, *fields),
+        )
     return _loaded[digest]

@@ -91,8 +91,9 @@ class Draft(NamedTuple):
     n_scratch_vectors: int
 
 
-def draft(function: Callable[..., Any], leaves: Sequence[Any]) -> Draft:
+def draft(function: Callable[..., Any], leaves: Sequence[Any], triple: str = "") -> Draft:
     module = ir.Module()
+    module.triple = triple or module.triple
     body = ir.Function(module, ir.FunctionType(ir.VoidType(), []), "draft")
     builder = ir.IRBuilder(body.append_basic_block())
 

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from smdrepro.kernels.mirror_step import Iterate, Move, dual_update, mirror_step
 from smdrepro.parts.constraints.unconstrained import Unconstrained
 from smdrepro.parts.potentials.base import Potential
@@ -39,6 +41,17 @@ class Vectors(NamedTuple):
     grad: Any
     dual: Any
     velocity: Any  # Untouched without momentum.
+
+
+def pieces_of(rows: Any, precision: Precision, length: int) -> Any:
+    """Cut rows of a tensor's size and the addresses of its `Vectors` into rows for short pieces."""
+    whole = np.array(rows, np.int64)
+    counts = -(-whole[:, 0] // length)
+    starts = length * (np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts))
+    per_weight = [-1, *(dtype.itemsize for dtype in precision.dtypes)]
+    pieces = np.repeat(whole, counts, axis=0) + np.outer(starts, per_weight)
+    pieces[:, 0] = pieces[:, 0].clip(max=length)
+    return pieces
 
 
 def _direction(rule: Rule, vectors: Vectors, chunk: Any) -> Pack:

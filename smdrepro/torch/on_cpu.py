@@ -8,7 +8,7 @@ from smdrepro.engine.threads import PIECE, share_out
 from smdrepro.simd.jit import quick_kernel
 from smdrepro.simd.packs import zeros
 from smdrepro.simd.teams import OneRun
-from smdrepro.torch.kernel import Precision, Rule, watchful_step
+from smdrepro.torch.kernel import Precision, Rule, pieces_of, watchful_step
 
 _PACK_BYTES = 128
 
@@ -21,27 +21,13 @@ def _step_piece(rule: Rule, precision: Precision, size: int, *addresses: int) ->
 
 def step_on_cpu(rule: Rule, precision: Precision, rows: list[tuple[int, ...]]) -> bool:
     """A row has a tensor's size and the addresses of its `Vectors`."""
-    pieces: list[tuple[int, ...]] = []
-    answers = []
-    for row in rows:
-        if row[0] <= PIECE:
-            answers.append(_step_piece(rule, precision, *row))
-        elif rule.psi.separable:
-            pieces += _pieces(row, precision)
-        else:
-            pieces.append(row)
+    answers = [_step_piece(rule, precision, *row) for row in rows if row[0] <= PIECE]
+    if len(answers) < len(rows):
 
-    def step(piece: tuple[int, ...]) -> Iterator[None]:
-        answers.append(_step_piece(rule, precision, *piece))
-        yield
+        def step(piece: Any) -> Iterator[None]:
+            answers.append(_step_piece(rule, precision, *piece))
+            yield
 
-    if pieces:
-        share_out(step, pieces)
+        long = [row for row in rows if row[0] > PIECE]
+        share_out(step, pieces_of(long, precision, PIECE).tolist() if rule.psi.separable else long)
     return all(answers)
-
-
-def _pieces(row: tuple[int, ...], precision: Precision) -> Iterator[tuple[int, ...]]:
-    size, *addresses = row
-    pairs = [(x, dtype.itemsize) for x, dtype in zip(addresses, precision.dtypes, strict=True)]
-    for start in range(0, size, PIECE):
-        yield min(PIECE, size - start), *[x + start * itemsize for x, itemsize in pairs]

@@ -7,12 +7,20 @@ import numpy as np
 import torch
 
 from smdrepro.errors import DivergenceError
+from smdrepro.simd.cards import is_installed
 from smdrepro.torch.kernel import Precision, Rule
 from smdrepro.torch.on_cpu import step_on_cpu
+from smdrepro.torch.on_cuda import step_on_cuda
 from smdrepro.torch.state import fit_state
 
 _NATIVE = {torch.float32: np.dtype(np.float32), torch.float64: np.dtype(np.float64)}
 _HOST = torch.device("cpu")
+_has_numba_cuda = functools.cache(is_installed)
+
+
+def _card_of(param: torch.Tensor) -> torch.device | None:
+    """The GPU on which the parameter takes its step, if it is not the CPU that does."""
+    return param.device if param.is_cuda and torch.version.cuda and _has_numba_cuda() else None
 
 
 @functools.cache
@@ -25,10 +33,15 @@ class _Batch(NamedTuple):
     """Tensors that one kernel steps."""
 
     is_in_place: bool
-    device: torch.device
+    card: torch.device | None
     rule: Rule
     precision: Precision
     rows: list[tuple[int, ...]]  # A tensor's size, and the addresses of its `Vectors`.
+
+    def step(self) -> bool:
+        if self.card is None:
+            return step_on_cpu(self.rule, self.precision, self.rows)
+        return step_on_cuda(self.card, self.rule, self.precision, self.rows)
 
 
 def _copy(pairs: Any) -> None:
@@ -66,7 +79,8 @@ class Step:
                     f"a parameter of shape {tuple(param.shape)} has a gradient of shape"
                     f" {tuple(grad.shape)}: call zero_grad() after resizing it"
                 )
-            device, state = _HOST, states[param]
+            card, state = _card_of(param), states[param]
+            device = card or _HOST
             dtype = param.dtype if param.dtype in _NATIVE else torch.float32
             w, grad = self._working(param, device, dtype), self._working(grad, device, dtype)
             fit_state(state, param, w, rule, kind)
@@ -75,10 +89,10 @@ class Step:
             row = size, *map(torch.Tensor.data_ptr, (w, state["seen"], grad, dual, velocity))
             if 0 in row:
                 raise TypeError("params must be plain tensors, with memory of their own")
-            alike.setdefault((w is param, device, param.dtype, dual.dtype), []).append(row)
+            alike.setdefault((w is param, card, param.dtype, dual.dtype), []).append(row)
             self.members.append((param, w, grad, state))
-        for (is_in_place, device, *dtypes), rows in alike.items():
-            batch = _Batch(is_in_place, device, rule, _precision(*dtypes), rows)
+        for (is_in_place, card, *dtypes), rows in alike.items():
+            batch = _Batch(is_in_place, card, rule, _precision(*dtypes), rows)
             # Copies go first: if one overflows, no weight has moved yet.
             self.batches.insert(len(self.batches) * is_in_place, batch)
 
@@ -92,7 +106,7 @@ class Step:
             else:
                 copied.append((param.detach(), w, state["seen"]))
         for batch in self.batches:
-            if not step_on_cpu(batch.rule, batch.precision, batch.rows):
+            if not batch.step():
                 count = max(state["step"] for *_, state in self.members)
                 raise DivergenceError(count, "lower lr, and check the gradients for NaN")
         if copied:
