@@ -1,5 +1,6 @@
 """The public names, which `import smdrepro` gives."""
 
+from smdrepro import in_cuda as in_cuda
 from smdrepro import in_njit as in_njit
 from smdrepro.errors import (
     DeviceError,

@@ -4,6 +4,7 @@ There, shapes must match without broadcasting, and every bad value raises ValueE
 an exception inside `prange`, so in a parallel function the result is NaN instead.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -33,6 +34,7 @@ _BAD_VALUE = (
 )
 _BAD_SHAPE = "the arrays must have the same shape, and must not be empty"
 _EVERYWHERE = Unconstrained()
+_in_njit = functools.partial(overload, target="cpu", jit_options=_OPTIONS, strict=False)
 
 
 def _part(name: str, kind: Any, family: type, wanted: str) -> Any:
@@ -41,8 +43,22 @@ def _part(name: str, kind: Any, family: type, wanted: str) -> Any:
     return kind.example()
 
 
-def _potential(kind: Any) -> Potential:
+def potential_of(kind: Any) -> Potential:
     return _part("psi", kind, Potential, "a potential such as smd.QNorm(3)")
+
+
+def is_absent(kind: Any) -> bool:
+    return kind is None or isinstance(kind, types.NoneType | types.Omitted)
+
+
+def region_of(constraint: Any, psi: Any) -> tuple[NodeType, Callable[[Any], Any]]:
+    """The type of the set, and compiled code that gives the leaves of the argument."""
+    absent = is_absent(constraint)
+    kind = numba.typeof(_EVERYWHERE) if absent else constraint
+    region = _part("constraint", kind, Constraint, "a set such as smd.Box(0, 1)")
+    if not region.supports(potential_of(psi)):
+        raise TypingError(f"constraint {type(region).__name__} has no Bregman projection for {psi}")
+    return kind, register_jitable((lambda given: ()) if absent else (lambda given: given.leaves))
 
 
 def _refusal(message: str) -> Callable[[Array], None]:
@@ -78,9 +94,12 @@ def _is_on_edge(points: Array, lowest: float, highest: float, results: Array) ->
     return on_edge
 
 
-@overload(maps.potential_value, jit_options=_OPTIONS, strict=False)
+@_in_njit(maps.potential_value)
 def _potential_value(psi: Any, w: Any) -> Callable[..., Any]:
-    (lowest, highest), kernel = _potential(psi).domain, kernel_on_nodes(single_maps.value_rows, psi)
+    (lowest, highest), kernel = (
+        potential_of(psi).domain,
+        kernel_on_nodes(single_maps.value_rows, psi),
+    )
     bad_shape, bad_value = _refusal(_BAD_SHAPE), _refusal(_BAD_VALUE)
 
     def potential_value(psi: Any, w: Any) -> Any:
@@ -98,7 +117,7 @@ def _potential_value(psi: Any, w: Any) -> Callable[..., Any]:
 
 
 def _map(psi: Any, rows: Callable[..., Any], starts_from_w: bool) -> Callable[..., Any]:
-    (lowest, highest), kernel = _potential(psi).domain, kernel_on_nodes(rows, psi)
+    (lowest, highest), kernel = potential_of(psi).domain, kernel_on_nodes(rows, psi)
     bad_shape, bad_value = _refusal(_BAD_SHAPE), _refusal(_BAD_VALUE)
 
     @register_jitable(**_OPTIONS)
@@ -115,21 +134,21 @@ def _map(psi: Any, rows: Callable[..., Any], starts_from_w: bool) -> Callable[..
     return apply
 
 
-@overload(maps.mirror_map, jit_options=_OPTIONS, strict=False)
+@_in_njit(maps.mirror_map)
 def _mirror_map(psi: Any, w: Any) -> Callable[..., Any]:
     apply = _map(psi, single_maps.mirror_rows, True)
     return lambda psi, w: apply(psi, w)
 
 
-@overload(maps.inverse_mirror_map, jit_options=_OPTIONS, strict=False)
+@_in_njit(maps.inverse_mirror_map)
 def _inverse_mirror_map(psi: Any, z: Any) -> Callable[..., Any]:
     apply = _map(psi, single_maps.primal_rows, False)
     return lambda psi, z: apply(psi, z)
 
 
-@overload(maps.bregman, jit_options=_OPTIONS, strict=False)
+@_in_njit(maps.bregman)
 def _bregman(psi: Any, w: Any, v: Any) -> Callable[..., Any]:
-    (lowest, highest), kernel = _potential(psi).domain, kernel_on_nodes(divergence_rows, psi)
+    (lowest, highest), kernel = potential_of(psi).domain, kernel_on_nodes(divergence_rows, psi)
     bad_shape, bad_value = _refusal(_BAD_SHAPE), _refusal(_BAD_VALUE)
 
     def bregman(psi: Any, w: Any, v: Any) -> Any:
@@ -147,18 +166,13 @@ def _bregman(psi: Any, w: Any, v: Any) -> Callable[..., Any]:
     return bregman
 
 
-@overload(maps.mirror_step, jit_options=_OPTIONS, strict=False)
+@_in_njit(maps.mirror_step)
 def _mirror_step(psi: Any, w: Any, grad: Any, step: Any, constraint: Any = None) -> Any:
-    absent = constraint is None or isinstance(constraint, types.NoneType | types.Omitted)
-    kind = numba.typeof(_EVERYWHERE) if absent else constraint
-    region = _part("constraint", kind, Constraint, "a set such as smd.Box(0, 1)")
-    if not region.supports(_potential(psi)):
-        raise TypingError(f"constraint {type(region).__name__} has no Bregman projection for {psi}")
+    kind, leaves_of = region_of(constraint, psi)
     kernel = kernel_on_nodes(single_maps.primal_step_rows, psi, kind)
-    leaves_of = register_jitable((lambda given: ()) if absent else (lambda given: given.leaves))
     fits = register_jitable(
         (lambda leaves, size: True)
-        if region.is_uniform
+        if kind.example().is_uniform
         else (lambda leaves, size: leaves[0].size == size)
     )
     bad_shape, bad_value = _refusal(_BAD_SHAPE), _refusal(_BAD_VALUE)

@@ -1,6 +1,7 @@
 """Potentials, mirror maps, divergences and single steps.
 
 The last axis holds the coordinates, and any leading axes are a batch. Results are float64.
+One that is an array can be written to `out`, which a CUDA kernel needs.
 """
 
 import math
@@ -62,6 +63,13 @@ def _broadcast(names: str, first: Array, second: Array) -> list[Array]:
     return [np.ascontiguousarray(np.broadcast_to(array, shape)) for array in (first, second)]
 
 
+def _into(out: Any, result: Array) -> Any:
+    if getattr(out, "shape", None) != result.shape or out.dtype.kind != "f":
+        raise ValueError(f"out must be an array of floats with the shape {result.shape}")
+    out[...] = result
+    return out
+
+
 def _overflow(what: str, psi: Potential) -> OverflowError:
     return OverflowError(f"{what} is beyond the floating-point range for {psi!r}, or is undefined")
 
@@ -96,7 +104,7 @@ def potential_value(psi: Potential, w: ArrayLike) -> Any:
     return values[()]
 
 
-def mirror_map(psi: Potential, w: ArrayLike) -> Array:
+def mirror_map(psi: Potential, w: ArrayLike, out: Any = None) -> Array:
     """The dual point z = ∇ψ(w). It is −∞ where w is on the edge of a domain such as the entropy's.
 
     >>> mirror_map(smd.Euclidean(), [3, 4])
@@ -108,10 +116,10 @@ def mirror_map(psi: Potential, w: ArrayLike) -> Array:
         checks.require_in_domain("w", w, psi)
         if not np.all(np.isfinite(z) | _on_edge(psi, w) & ~np.isnan(z)):
             raise _overflow("the mirror map of w", psi)
-    return z
+    return z if out is None else _into(out, z)
 
 
-def inverse_mirror_map(psi: Potential, z: ArrayLike) -> Array:
+def inverse_mirror_map(psi: Potential, z: ArrayLike, out: Any = None) -> Array:
     """The point w with ∇ψ(w) = z."""
     psi, z = checks.potential(psi), checks.floats("z", z)
     w = np.empty(z.shape)
@@ -120,7 +128,7 @@ def inverse_mirror_map(psi: Potential, z: ArrayLike) -> Array:
         if not np.isfinite(w).all():
             _require_in_range(psi, "z", z)
             raise _overflow("the inverse mirror map of z", psi)
-    return w
+    return w if out is None else _into(out, w)
 
 
 def bregman(psi: Potential, w: ArrayLike, v: ArrayLike) -> Any:
@@ -153,7 +161,12 @@ def bregman(psi: Potential, w: ArrayLike, v: ArrayLike) -> Any:
 
 
 def mirror_step(
-    psi: Potential, w: ArrayLike, grad: ArrayLike, step: float, constraint: Constraint | None = None
+    psi: Potential,
+    w: ArrayLike,
+    grad: ArrayLike,
+    step: float,
+    constraint: Constraint | None = None,
+    out: Any = None,
 ) -> Array:
     """argmin of step·⟨grad, u⟩ + D_ψ(u, w) over u in the constraint set.
 
@@ -187,7 +200,7 @@ def mirror_step(
                     (psi.mirror(w) - step * grad)[~np.isfinite(new)],
                 )
         raise _overflow("the step from w", psi)
-    return new
+    return new if out is None else _into(out, new)
 
 
 def project(psi: Potential, w: ArrayLike, constraint: Constraint) -> Array:

@@ -12,7 +12,7 @@ LAYERS = [
     "engine",
     "hindsight",
     "inputs",
-    "results maps in_njit runs online api __init__",
+    "results maps in_njit in_cuda runs online api __init__",
     "theory mnist sklearn torch migrations",
     "report",
     "runner __main__",

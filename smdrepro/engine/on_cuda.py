@@ -6,8 +6,8 @@ the card, as `CardArray`s.
 
 import math
 import re
-import time
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -135,10 +135,10 @@ def _run_part(plan: Plan, card: int, groups: Any, on_progress: OnProgress) -> St
     while True:
         window = plan.window(start, min(length, _LONGEST_WINDOW - start % _LONGEST_WINDOW))
         launch = gpu.Launch(card, _steps_of_team, groups, plan.dtype, job, state, window)
-        began = time.perf_counter()
+        began = perf_counter()
         launch.start(n_runs, plan.size)
         gpu.cuda.synchronize()
-        length = _next_length(window.stop - start, time.perf_counter() - began)
+        length = _next_length(window.stop - start, perf_counter() - began)
         if window.stop == plan.n_steps or RUNNING not in state.status.values[:, HOW]:
             on_progress(n_runs * (plan.n_steps - start))
             break

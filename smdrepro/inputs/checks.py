@@ -25,6 +25,8 @@ _MEMBERSHIP_TOLERANCE = 1e-5
 
 def real_array(name: str, value: Any) -> Array:
     """`value` as a non-empty array of real numbers, in whatever dtype and layout it has."""
+    if hasattr(value, "__cuda_ndarray__"):  # Numba's, which in its simulator NumPy cannot inspect.
+        value = value.copy_to_host()
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries: drop or fill them first")
     try:

@@ -84,7 +84,9 @@ def _constant(context: Any, builder: ir.IRBuilder, kind: NodeType, node: Node) -
 
 
 @functools.cache
-def kernel_on_nodes(kernel: Callable[..., Any], *kinds: NodeType) -> Any:
+def kernel_on_nodes(
+    kernel: Callable[..., Any], *kinds: NodeType, result: Any = types.boolean
+) -> Any:
     """`kernel`, for Numba code to call on a tuple: each node's leaves, then the other arguments."""
 
     def call(*arguments: Any) -> Any:
@@ -92,7 +94,7 @@ def kernel_on_nodes(kernel: Callable[..., Any], *kinds: NodeType) -> Any:
         nodes = [rebuild(kind.structure, iter(leaves)) for kind, leaves in pairs]
         return kernel(*nodes, *arguments[len(kinds) :])
 
-    return as_intrinsic(call, types.boolean)
+    return as_intrinsic(call, result)
 
 
 def is_compiling_parallel_function() -> bool:

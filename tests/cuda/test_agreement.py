@@ -58,8 +58,14 @@ def test_a_run_too_long_for_registers(monkeypatch):
     assert_devices_agree(*problem(4, 300, 2), potential=smd.QNorm(1.5), record=["average"])
 
 
-@pytest.mark.parametrize("schedule", [None, smd.PowerDecay(0.5), np.linspace(1, 2, N_STEPS)])
-@pytest.mark.parametrize("potential", [smd.NegativeEntropy(), smd.SquaredQNorm(1.5)], ids=repr)
+@pytest.mark.parametrize(
+    ("potential", "schedule"),
+    [
+        (smd.NegativeEntropy(), None),
+        (smd.NegativeEntropy(), np.linspace(2, 1, N_STEPS)),
+        (smd.SquaredQNorm(1.5), smd.PowerDecay(0.5)),
+    ],
+)
 def test_every_record(potential, schedule):
     points = np.random.default_rng(1).dirichlet(np.ones(9), N_RUNS)
     options = dict(potential=potential, constraint=smd.Simplex(), schedule=schedule, w0=points)

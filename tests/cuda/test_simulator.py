@@ -13,8 +13,11 @@ def python(*arguments, **environment):
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
 
-def test_the_simulated_kernels_equal_the_cpu():
-    tests = Path(__file__).with_name("test_agreement.py")
+@pytest.mark.parametrize("name", ["agreement", "on_card", "optimiser_on_card"])
+def test_in_the_simulator(name):
+    if name.startswith("optimiser"):
+        pytest.importorskip("torch")
+    tests = Path(__file__).with_name(f"test_{name}.py")
     quiet = ["-q", "-p", "no:cacheprovider", "-W", "ignore::RuntimeWarning"]
     done = python("-m", "pytest", *quiet, tests, NUMBA_ENABLE_CUDASIM="1")
     assert done.returncode == 0, done.stdout + done.stderr
