@@ -185,7 +185,9 @@ def mirror_step(
     old, gradient, flat = w.ravel(), grad.ravel(), new.ravel()
     if not can_split(psi, region):
         ordinary = _step(psi, region, step, size, old, gradient, np.empty(size), flat)
-    else:  # These steps need no room to work in.
+    elif flat.size <= PIECE:  # These steps need no room to work in.
+        ordinary = _step(psi, region, step, 0, old, gradient, flat, flat)
+    else:
         ordinary = all(map_pieces(_step, (psi, region, step, 0), old, gradient, flat, flat))
     if not ordinary:
         checks.require_in_domain("w", w, psi)

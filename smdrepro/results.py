@@ -151,7 +151,9 @@ def collect(request: Request, outcome: Outcome) -> BatchResult:
     dual, w, diverged = state.dual.values, state.primal.values, how == DIVERGED
     has_intercept = "intercept" in state.carried
     intercept = state.carried["intercept"].values if has_intercept else np.zeros(len(w), dtype)
-    if diverged.any():
+    taken = n_steps
+    if np.count_nonzero(diverged):
+        taken = np.where(diverged, n_steps.max(), n_steps)
         if not request.samples.streams:
             require_finite_matrix("X", request.samples.source.rows)
         w[diverged] = dual[diverged] = intercept[diverged] = np.nan
@@ -166,7 +168,7 @@ def collect(request: Request, outcome: Outcome) -> BatchResult:
             history = History(steps, **records, comparator=comparator)
         else:
             history, spread = _summaries(steps, outcome.summary, comparator)
-    bookmark = _bookmark(request, outcome, np.where(diverged, n_steps.max(), n_steps))
+    bookmark = _bookmark(request, outcome, taken)
     w = w.astype(dtype, copy=False)
     return BatchResult(
         w,
@@ -226,7 +228,7 @@ def _bookmark(request: Request, outcome: Outcome, taken: Array) -> Bookmark:
     # Copies, since the caller may go on to change the arrays and lists that were passed.
     settings = {name: getattr(given, name) for name in SETTINGS}
     for name, value in settings.items():
-        if name != "dtype" and np.iterable(value) and not isinstance(value, str):
+        if hasattr(type(value), "__len__") and not isinstance(value, (str, np.dtype)):
             settings[name] = np.array(value)
     if not isinstance(given.step, str):
         steps = outcome.steps

@@ -6,6 +6,7 @@ from pathlib import Path
 
 RECORD_LESS = "raise record_every, use record_at, record less, or summarise"
 _ALWAYS_FITS = 2**26
+_UNGUARDED = contextlib.nullcontext()
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
@@ -32,11 +33,15 @@ def _available_bytes() -> int:
     return min(limits)
 
 
-@contextlib.contextmanager
-def room_for(what: str, n_bytes: int, remedy: str) -> Iterator[None]:
+def room_for(what: str, n_bytes: int, remedy: str) -> contextlib.AbstractContextManager[None]:
     """Guard allocations of `n_bytes` in all."""
+    return _UNGUARDED if n_bytes <= _ALWAYS_FITS else _guard(what, n_bytes, remedy)
+
+
+@contextlib.contextmanager
+def _guard(what: str, n_bytes: int, remedy: str) -> Iterator[None]:
     try:
-        if n_bytes > _ALWAYS_FITS and n_bytes > _available_bytes():
+        if n_bytes > _available_bytes():
             raise MemoryError
         yield
     except MemoryError:

@@ -1,5 +1,6 @@
 """Carry out a plan on the CPU."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,8 +13,8 @@ from smdrepro.kernels.job import HOW, RUNNING, Job, State, Window
 from smdrepro.kernels.loop import take_steps
 from smdrepro.parts.tables import Table
 from smdrepro.simd import inline, minimum
-from smdrepro.simd.jit import VECTOR_BYTES, Kernel
-from smdrepro.simd.packs import lane_numbers
+from smdrepro.simd.jit import Kernel
+from smdrepro.simd.packs import VECTOR_BYTES, lane_numbers
 from smdrepro.simd.teams import ManyRuns, ManyRunsInStep, OneRun, OneShortRun
 from smdrepro.simd.trees import Fixed
 
@@ -36,24 +37,29 @@ class Lanes(NamedTuple):
         return int(self.width) if issubclass(self.team_class, ManyRuns) else 1
 
 
+@functools.cache
+def _lanes(team_class: Any, width: int) -> Lanes:
+    return Lanes(team_class, Fixed(width))
+
+
 def choose_lanes(plan: Plan) -> Lanes:
     """The choice ignores the thread count, so that results do not depend on it."""
     source, size, itemsize = plan.job.source, plan.size, plan.dtype.itemsize
     usual, four_vectors = _TEAM_BYTES // itemsize, 4 * VECTOR_BYTES // itemsize
     if plan.is_sparse:
-        return Lanes(OneRun, Fixed(1 if plan.job.algorithm.psi.is_euclidean else 4))
+        return _lanes(OneRun, 1 if plan.job.algorithm.psi.is_euclidean else 4)
     in_step = isinstance(source, Table) and source.is_shared
     if size <= (4096 if in_step else 96) and not plan.is_staggered:
         for width in (four_vectors if in_step and size <= 2048 else usual, usual, usual // 2):
             # Long runs gain less from a team, and want more cores.
             fewest = max(_FEWEST_TEAMS[width * itemsize] * width, min(size // 2, 256))
             if plan.n_runs_in_all >= fewest:
-                return Lanes(ManyRunsInStep if in_step else ManyRuns, Fixed(width))
+                return _lanes(ManyRunsInStep if in_step else ManyRuns, width)
     for width in (usual // 4, usual // 2, usual):
         if size <= width:
-            return Lanes(OneShortRun, Fixed(width))
+            return _lanes(OneShortRun, width)
     # A short run waits on the sum across its lanes, so a few narrow packs beat a wide one.
-    return Lanes(OneRun, Fixed(usual // 2 if size <= 3 * usual // 2 else four_vectors))
+    return _lanes(OneRun, usual // 2 if size <= 3 * usual // 2 else four_vectors)
 
 
 @Kernel

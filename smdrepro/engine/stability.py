@@ -65,7 +65,7 @@ def _mark_overflows(plan: Plan, state: State) -> None:
 def _mark_blow_ups(plan: Plan, state: State, engine: Engine) -> None:
     """A run that grew and then recovered, as it may with a decaying step, is left alone."""
     status = state.status.values
-    if plan.job.alarm is None or status[:, ALARMED].max() == NEVER:
+    if plan.job.alarm is None or not np.count_nonzero(status[:, ALARMED] - NEVER):
         return
     alarmed = status[:, ALARMED] != NEVER
     doubtful = np.flatnonzero(alarmed & (status[:, HOW] != DIVERGED))

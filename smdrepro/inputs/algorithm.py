@@ -7,7 +7,7 @@ import numpy as np
 from smdrepro.errors import NoBoundError
 from smdrepro.inputs import checks
 from smdrepro.inputs.arguments import RunArguments
-from smdrepro.inputs.axes import RunAxis, is_list_of_parts, of_run
+from smdrepro.inputs.axes import RunAxis, is_list_of_parts
 from smdrepro.inputs.samples import Samples
 from smdrepro.kernels.gradients import Minibatch, OneSample
 from smdrepro.kernels.job import Algorithm
@@ -23,6 +23,10 @@ from smdrepro.simd.norms import PNorm, TwoNorm, norm_of_index
 from smdrepro.simd.teams import PerRun, Swept
 
 _IDENTITY, _EVERYWHERE = IdentityLink(), Unconstrained()
+_STEP_RANGE = {
+    limits.dtype: (float(limits.smallest_subnormal), float(limits.max))
+    for limits in (np.finfo(np.float32), np.finfo(np.float64))
+}
 
 
 class Choices(NamedTuple):
@@ -35,8 +39,14 @@ class Choices(NamedTuple):
     schedules: list[Schedule]  # Empty for a constant step.
 
     def geometries(self) -> list[tuple[Potential, Constraint]]:
-        count = max(len(self.potentials), len(self.constraints))
-        return [(of_run(self.potentials, i), of_run(self.constraints, i)) for i in range(count)]
+        psis, regions = self.potentials, self.constraints
+        return list(
+            zip(
+                psis * (len(regions) // len(psis) or 1),
+                regions * (len(psis) // len(regions) or 1),
+                strict=True,
+            )
+        )
 
 
 def checked_schedules(value: Any, axis: RunAxis) -> list[Schedule]:
@@ -113,6 +123,8 @@ def _dual_norm(choices: Choices, size: int) -> Any:
 
 
 def intercept_rate(value: Any) -> float | None:
+    if value is False:
+        return None
     rate = int(value) if isinstance(value, bool | np.bool_) else value
     return parameter("intercept", rate, at_least=0) or None
 
@@ -170,9 +182,9 @@ def checked_steps(given: RunArguments, axis: RunAxis, dtype: Any) -> Any:
     steps = axis.numbers(
         "step", 1.0 if isinstance(given.step, str) else given.step, "use schedule= to vary it"
     )
-    limits = np.finfo(dtype)
-    if not float(limits.smallest_subnormal) <= steps.min() <= steps.max() <= float(limits.max):
-        worst = steps.min() if steps.min() < 1 else steps.max()
+    least, most = checks.ends(steps)
+    if not _STEP_RANGE[dtype][0] <= least <= most <= _STEP_RANGE[dtype][1]:
+        worst = least if least < 1 else most
         raise ValueError(f"step must be greater than 0 and within {dtype}'s range, not {worst}")
     return steps
 

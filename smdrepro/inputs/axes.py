@@ -1,5 +1,6 @@
 """The axis of runs, which many arguments of a batch may have and all must agree on."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,25 +24,24 @@ def of_run(values: Any, run: int) -> Any:
 
 class RunAxis:
     def __init__(self, is_batch: bool) -> None:
-        self.is_batch = is_batch
+        self.is_batch, self.n_runs = is_batch, 1
         self.lengths: dict[str, int] = {}
         self.varied: dict[str, Sequence[Any]] = {}  # The numbers that tell the runs apart.
 
     def note(self, name: str, length: int) -> None:
-        if length > 1 and not self.is_batch:
+        if length == 1 and name != "n_runs":
+            return
+        if not self.is_batch:
             raise ValueError(f"{name} has an axis of {length} runs: use run_batch for a batch")
-        if length > 1 or name == "n_runs":
-            self.lengths[name] = length
+        self.lengths[name] = self.n_runs = length
         if len(set(self.lengths.values())) > 1:
             found = ", ".join(f"{name} has {count}" for name, count in self.lengths.items())
             raise ValueError(f"the numbers of runs differ: {found}")
 
-    @property
-    def n_runs(self) -> int:
-        return max(self.lengths.values(), default=1)
-
     def numbers(self, name: str, value: Any, remedy: str = "use run_batch for several") -> Array:
         """Shape (1,), or in a batch perhaps (runs,)."""
+        if type(value) is float and math.isfinite(value):
+            return np.array([value])
         array = checks.finite_floats(name, value)
         if array.ndim > self.is_batch:
             hint = "or one per run" if self.is_batch else remedy

@@ -18,6 +18,7 @@ from smdrepro.simd.card_arrays import adopt
 Array: TypeAlias = NDArray[Any]
 
 FLOAT64 = np.dtype(np.float64)
+_SHORT = 4096
 _UNCONSTRAINED = Unconstrained()
 # A point typed to six digits, or held in float32, still counts as inside its set.
 _MEMBERSHIP_TOLERANCE = 1e-5
@@ -58,7 +59,15 @@ def floats(name: str, value: Any, dtype: np.dtype[Any] = FLOAT64) -> Array:
         return np.require(real_array(name, value), dtype, ["C", "A", "E"])
 
 
+def ends(array: Array) -> tuple[float, float]:
+    """The least and the greatest entry, or NaN if there is one."""
+    flat = array.ravel()  # On a short array, these take a fifth of the time of min and max.
+    return float(flat[flat.argmin()]), float(flat[flat.argmax()])
+
+
 def require_finite(name: str, array: Array) -> Array:
+    if array.size <= _SHORT and all(map(math.isfinite, ends(array))):
+        return array
     with np.errstate(all="ignore"):
         # The sum needs no temporary array, but may overflow though every entry is finite.
         if math.isfinite(array.sum()) or (np.isfinite(array.min()) and np.isfinite(array.max())):

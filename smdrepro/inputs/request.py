@@ -105,7 +105,7 @@ def _require_finite_unless_visited(samples: Samples, first: Array, count: int) -
     table = samples.source
     if not (
         samples.streams
-        or (table.order.visits_every_row and count >= table.n_rows and not first.any())
+        or (table.order.visits_every_row and count >= table.n_rows and not np.count_nonzero(first))
     ):
         require_finite_matrix("X", table.rows)
 

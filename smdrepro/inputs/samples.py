@@ -6,6 +6,7 @@ import numpy as np
 
 from smdrepro.inputs.arguments import RunArguments
 from smdrepro.inputs.axes import RunAxis, is_list_of_parts
+from smdrepro.inputs.checks import ends
 from smdrepro.inputs.matrices import checked_matrix
 from smdrepro.inputs.orders import checked_order
 from smdrepro.parts.base import swept
@@ -31,8 +32,7 @@ class Samples(NamedTuple):
     def largest_target(self) -> float:
         if self.streams:
             return 4 * max(float(np.sqrt(2 * s.loss(0 * s.w))) for s in self.streams)
-        targets = self.source.targets.values
-        return float(max(targets.max(), -targets.min()))
+        return max(map(abs, ends(self.source.targets.values)))
 
 
 def checked_samples(given: RunArguments, axis: RunAxis, dtype: Any) -> Samples:

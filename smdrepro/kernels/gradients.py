@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from smdrepro.kernels.run import Run
 from smdrepro.parts.tables import Sample
-from smdrepro.simd import Pack, as_float64, inline, like
+from smdrepro.simd import Cell, Pack, as_float64, inline, like
 from smdrepro.simd.trees import Fixed, Node
 from smdrepro.simd.views import Held, View
 
@@ -40,8 +40,12 @@ class OneSample(Node):
     def next_sample(self, run: Run) -> Sample:
         return run.samples.next()
 
-    def gradient(self, run: Run, t: Any, sample: Sample, activation: Pack) -> Gradient:
-        slope = run.slope(t, sample, activation)
+    def witness(self, activation: Pack) -> Pack:
+        """A number that grows with the activations, and is not finite if the iterate is not."""
+        return activation
+
+    def gradient(self, run: Run, sample: Sample, activation: Pack) -> Gradient:
+        slope = run.slope(sample, activation)
         return Gradient(slope, sample.row, slope, sample, activation)
 
 
@@ -57,6 +61,7 @@ class Minibatch(Node):
     def open(self, run: Run) -> None:
         self.team = run.team.in_float64() if self.is_long else run.team
         self.sum = self.team.vector().fill(lambda chunk: self.team.zero)
+        self.latest = Cell(run.team.run_zero)
 
     def blank(self, run: Run) -> View:
         return self.sum
@@ -65,20 +70,23 @@ class Minibatch(Node):
         """A row of zeros, whose product with w is NaN exactly if w is not finite."""
         return Sample(Held(run.team, 0.0), None, None)
 
+    def witness(self, activation: Pack) -> Pack:
+        return activation + self.latest.value
+
     @inline
-    def gradient(self, run: Run, t: Any, sample: Sample, activation: Pack) -> Gradient:
+    def gradient(self, run: Run, sample: Sample, activation: Pack) -> Gradient:
         self.sum.fill(lambda chunk: self.team.zero)
         slopes = as_float64(run.team.run_zero)
         for _ in range(self.size // self.rows_at_once):
-            slopes = slopes + self._add(run, t, self.rows_at_once)
+            slopes = slopes + self._add(run, self.rows_at_once)
         if self.rows_at_once > 1:
             for _ in range(self.size % self.rows_at_once):
-                slopes = slopes + self._add(run, t, 1)
+                slopes = slopes + self._add(run, 1)
         share = like(activation, 1 / self.size)
         return Gradient(share, self.sum, share * like(activation, slopes))
 
     @inline
-    def _add(self, run: Run, t: Any, count: int) -> Pack:
+    def _add(self, run: Run, count: int) -> Pack:
         """Add the next samples' gradients to the sum, and return the sum of their slopes."""
         samples = [run.samples.next() for _ in range(count)]
         team, first = run.team, samples[0].row
@@ -87,8 +95,9 @@ class Minibatch(Node):
         for chunk in first.chunks():
             pairs = zip(products, samples, strict=True)
             products = [so_far + w[chunk] * sample.row[chunk] for so_far, sample in pairs]
-        seen = zip(samples, map(team.sum, products), strict=True)
-        slopes = [run.slope(t, sample, activation, 1 / self.size) for sample, activation in seen]
+        activations = list(map(team.sum, products))
+        seen, self.latest.value = zip(samples, activations, strict=True), activations[0]
+        slopes = [run.slope(sample, activation, 1 / self.size) for sample, activation in seen]
         for chunk in first.chunks():
             entries = total[chunk]
             for k in range(count):

@@ -16,7 +16,7 @@ def take_steps(job: Job, state: State, window: Window, team: Team) -> None:
     Each turn makes the move that the last one chose and, in the same pass over the coordinates,
     predicts the next sample. So the first turn's move has length zero.
     """
-    ending = Ending(state, window, team, job.stopping)
+    ending = Ending(job, state, window, team)
     if not any_lane(ending.active.value):
         return
     run = Run(job, state, window, team)
@@ -28,9 +28,9 @@ def take_steps(job: Job, state: State, window: Window, team: Team) -> None:
         keep_w = estimate.reads_w or recorder.reads_w(t) or ending.reads_w(t)
         activation = mirror_step(run.point, move, sample.row, keep_w)
         recorder.write_if_due(t)
-        if ending.all_have_ended(run, t, activation + move.step * 0):
+        if ending.all_have_ended(run, t, estimate.witness(activation) + 0 * move.step):
             break
-        gradient = estimate.gradient(run, t, sample, activation)
+        gradient = estimate.gradient(run, sample, activation)
         step = run.step_size(t, gradient)
         recorder.before_step(gradient, step)
         move, t = rule.move(run, gradient, step), t + 1

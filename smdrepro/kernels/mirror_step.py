@@ -28,6 +28,7 @@ class Move(NamedTuple):
 class Iterate:
     def __init__(self, psi: Potential, region: Constraint, z: View, w: View) -> None:
         self.psi, self.region = psi, region.for_team(psi, z.team)
+        self.rescaling = region.rescaling(psi, z.team)
         self.z, self.w = z, w  # w is current only after a step that was asked to keep it.
 
 
@@ -39,10 +40,9 @@ def is_coordinatewise(psi: Potential, region: Constraint) -> bool:
 def mirror_step(point: Iterate, move: Move, next_row: View, keep_w: Any = True) -> Pack:
     """Update and project. Return ⟨next_row, w⟩, which is nearly free in the same pass."""
     psi, region = point.psi, point.region
-    rescaling = region.rescaling(psi)
     dense = move.direction.is_dense and next_row.is_dense
-    if dense and (rescaling or is_coordinatewise(psi, region)):
-        return _in_one_pass(point, move, next_row, keep_w, rescaling)
+    if dense and (point.rescaling or is_coordinatewise(psi, region)):
+        return _in_one_pass(point, move, next_row, keep_w, point.rescaling)
     direction = move.direction
     origin, z = direction.beside(move.origin), direction.beside(point.z)
     z.fill(lambda chunk: _updated(region, origin[chunk], move, chunk))
@@ -64,7 +64,10 @@ def _in_one_pass(
     psi, region, z, w, team = point.psi, point.region, point.z, point.w, point.z.team
     product = terms = team.zero
     for chunk in team.chunks():
-        z[chunk] = dual = team.adopt(_updated(region, move.origin[chunk], move, chunk))
+        origin = move.origin[chunk]
+        if rescaling is not None:
+            origin = rescaling.current(origin)
+        z[chunk] = dual = team.adopt(_updated(region, origin, move, chunk))
         weights = psi.weight(dual)
         if w is not z and (team.is_short or rarely(keep_w)):  # In registers, a branch costs more.
             w[chunk] = region.clip_primal(weights, chunk) if region.is_box else weights
@@ -78,6 +81,7 @@ def _in_one_pass(
     limit = rescaling.limit(total)
     if rarely(any_lane((total > limit) | (total < 1 / limit))):
         region.project(psi, z, w)
+        rescaling.forget()
         return next_row.dot(w)
     factor = rescaling.factor(z, total, keep_w)
     if keep_w:

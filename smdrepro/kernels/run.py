@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from smdrepro.kernels.job import ALARMED, NEVER, Job, State, Window
+from smdrepro.kernels.job import Job, State, Window
 from smdrepro.kernels.mirror_step import Iterate
 from smdrepro.parts.tables import Sample
-from smdrepro.simd import Cell, Pack, any_lane, as_float64, first_lane, inline, like, rarely, select
+from smdrepro.simd import Cell, Pack, as_float64, first_lane, inline, like, select
 from smdrepro.simd.lookahead import Lookahead
 from smdrepro.simd.teams import PerRun, Swept, Team
 from smdrepro.simd.views import View
@@ -33,10 +33,6 @@ class Run:
         self._step = like(team.run_zero, team.read(algorithm.step))
         self._steps_before = first_lane(team.read(job.start.n_steps))
         self._multipliers = self._multipliers_ahead(job, window)
-        self._alarm = None
-        if job.alarm is not None:
-            unheard = team.read(state.status, ALARMED) == NEVER
-            self._alarm = Cell(select(unheard, like(team.run_zero, job.alarm), np.inf))
         algorithm.estimate.open(self)
         algorithm.rule.open(self)
 
@@ -70,7 +66,9 @@ class Run:
     def save(self, leaving: Pack) -> None:
         """Write back the runs that are `leaving`. The other lanes' entries stay as they are."""
         team, state = self.team, self.state
-        held = [(state.dual, self.point.z), (state.primal, self.point.w)]
+        held = [(state.dual, self.point.z)]
+        if not self.point.psi.is_euclidean:  # Whose w is the very same array as its dual.
+            held.append((state.primal, self.point.w))
         for array, value in [*held, *((state.carried[x], self.carried[x]) for x in self.carried)]:
             if isinstance(value, Cell):
                 team.write(array, select(leaving, value.value, team.read(array)))
@@ -87,23 +85,14 @@ class Run:
             intercept = self.carried["intercept"]
             intercept.value = like(intercept.value, intercept.value - rate * amount)
 
-    def slope(self, t: Any, sample: Sample, activation: Pack, share: Any = 1.0) -> Pack:
-        """∂ℓ/∂activation for a sample that is this `share` of step t's gradient."""
+    def slope(self, sample: Sample, activation: Pack, share: Any = 1.0) -> Pack:
+        """∂ℓ/∂activation for a sample that is this `share` of the next gradient."""
         loss, link = self.algorithm.loss, self.algorithm.link
         activation = self.with_intercept(activation)
-        self._watch_for_growth(t, activation)
         prediction = link.value(activation)
         for watcher in self.watchers:
             watcher.see(self, sample, prediction, share)
         return like(activation, loss.slope(prediction, sample.target) * link.slope(activation))
-
-    @inline
-    def _watch_for_growth(self, t: Any, activation: Pack) -> None:
-        if self._alarm is not None:
-            large, status = abs(activation) > self._alarm.value, self.state.status
-            if rarely(any_lane(large)):
-                self.team.write(status, select(large, t, self.team.read(status, ALARMED)), ALARMED)
-                self._alarm.value = select(large, np.inf, self._alarm.value)
 
     def _multipliers_ahead(self, job: Job, window: Window) -> Lookahead | None:
         """A formula in t alone costs an eighth as much when it is worked out a pack at a time."""

@@ -94,4 +94,6 @@ class DualAveraging(Descent):
         shift = step * carried["slope_sum"].value
         run.move_intercept(shift - carried["intercept_shift"].value)
         carried["intercept_shift"].value = shift
+        if run.point.rescaling is not None:
+            run.point.rescaling.forget()
         return Move(carried["origin"], step, _add(carried["gradient_sum"], gradient))

@@ -2,11 +2,23 @@
 
 from typing import Any
 
-from smdrepro.kernels.job import CONVERGED, DIVERGED, HOW, RUNNING, WHEN, State, Window
+from smdrepro.kernels.job import (
+    ALARMED,
+    CONVERGED,
+    DIVERGED,
+    HOW,
+    NEVER,
+    RUNNING,
+    WHEN,
+    Job,
+    State,
+    Window,
+)
 from smdrepro.kernels.records import fold_over_rows
 from smdrepro.kernels.run import Run
 from smdrepro.parts.tables import Sample
-from smdrepro.simd import Cell, Pack, any_lane, as_float64, inline, maximum, rarely, select
+from smdrepro.simd import Cell, Pack, any_lane, as_float64, inline, maximum, minimum, rarely, select
+from smdrepro.simd.floats import largest
 from smdrepro.simd.teams import Team
 from smdrepro.simd.trees import Node
 
@@ -43,10 +55,13 @@ class Tolerance(Node):
 class Ending:
     """A run is saved as it ends. Its lane may go on beside the others, but is never read again."""
 
-    def __init__(self, state: State, window: Window, team: Team, tolerance: Any) -> None:
-        self.status, self.window, self.tolerance = state.status, window, tolerance
+    def __init__(self, job: Job, state: State, window: Window, team: Team) -> None:
+        self.status, self.window, self.tolerance = state.status, window, job.stopping
+        highest = largest(team.run_zero)
+        alarm = highest if job.alarm is None else minimum(highest, job.alarm)
+        self.limit = Cell(select(team.read(state.status, ALARMED) == NEVER, alarm, highest))
         self.active = Cell(team.read(state.status, HOW) == RUNNING)
-        self.next_test = tolerance and Cell(tolerance.first_test_after(window.start))
+        self.next_test = job.stopping and Cell(job.stopping.first_test_after(window.start))
 
     def _is_pause(self, t: Any) -> Any:
         at_stop = t == self.window.stop
@@ -57,10 +72,19 @@ class Ending:
 
     @inline
     def all_have_ended(self, run: Run, t: Any, witness: Pack) -> Any:
-        """`witness` is not finite if the iterate is not."""
-        team, active = run.team, self.active.value
-        broken = 0 * run.with_intercept(witness) != 0
-        if not rarely(any_lane(broken & active) or self._is_pause(t)):
+        """`witness` is an activation, and is not finite if the iterate is not."""
+        size = abs(run.with_intercept(witness))
+        large = ~(size <= self.limit.value)
+        if not rarely(any_lane(large) or self._is_pause(t)):
+            return False
+        team, active, broken = run.team, self.active.value, ~(size <= largest(size))
+        if any_lane(large & active):
+            alarmed = team.read(self.status, ALARMED)
+            team.write(
+                self.status, select(large & active & (alarmed == NEVER), t, alarmed), ALARMED
+            )
+            self.limit.value = select(large, largest(size), self.limit.value)
+        elif not self._is_pause(t):
             return False
         how = select(broken, DIVERGED, RUNNING + 0 * team.runs)
         if self.tolerance is not None and t == self.next_test.value:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 import numpy as np
 
 from smdrepro.simd.teams import Swept
-from smdrepro.simd.trees import Node, flatten, map_trees, node_of
+from smdrepro.simd.trees import Frozen, flatten, map_trees, node_of
 
 
 def _then_frozen(constructor: Callable[..., None]) -> Callable[..., None]:
@@ -20,12 +20,12 @@ def _then_frozen(constructor: Callable[..., None]) -> Callable[..., None]:
         constructor(part, *arguments, **keywords)
         if type(part).__init__ is construct:  # And not a subclass's call of it.
             part.derive()
-            part._flat = flatten(part)
+            part.freeze()
 
     return construct
 
 
-class Part(Node):
+class Part(Frozen):
     """A value that cannot change, whose methods are formulas on packs or on NumPy arrays.
 
     The constructor keeps each argument in an attribute of the same name. Attributes that are
@@ -62,11 +62,6 @@ class Part(Node):
                 raise TypeError(
                     f"{type(self).__name__} needs the methods {', '.join(self.formulas)}"
                 )
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if hasattr(self, "_flat"):
-            raise AttributeError(f"{self!r} cannot be changed: make a new one")
-        super().__setattr__(name, value)
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -166,6 +161,8 @@ def parameter(
 
 def whole_number(name: str, value: Any, at_least: int) -> int:
     """`value` as an int. A whole float such as 1e6 will do."""
+    if type(value) is int and at_least <= value < 2**62:
+        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not at_least <= cast(float, value) < 2**62 or value != math.floor(value):

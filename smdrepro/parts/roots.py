@@ -39,15 +39,16 @@ class _TowardsZero(Path):
         self.psi, self.stop = psi, psi.dual_of(self.team.run_zero)
 
     def at(self, chunk: Any, t: Pack) -> tuple[Pack, Pack, Any]:
-        team, (sign, free, _) = self.team, super().at(chunk, t)
+        sign = self.x[chunk]
+        x = self.team.masked(chunk, sign)
+        free = self.z[chunk] - t * x
         dual = select(sign < 0, minimum(free, self.stop), maximum(free, self.stop))
         (lowest, highest), (low, high) = self.psi.domain, self.psi.dual_ends
         if lowest > -inf and low > -inf:
             dual = maximum(dual, low)
         if highest < inf and high < inf:
             dual = minimum(dual, high)
-        dual = team.masked(chunk, dual, self.psi.padding(dual))
-        return team.masked(chunk, sign), dual, dual == free
+        return x, dual, dual == free
 
 
 @inline

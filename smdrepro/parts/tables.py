@@ -110,8 +110,16 @@ class Table(Node):
         return self.order.is_shared and self.rows.n_matrices == 1
 
     def sample(self, team: Team, index: Pack, turn: Any) -> Sample:
-        target = gather(self.targets.values, self.targets.starts(team.runs) + index)
-        return Sample(self.rows.row(team, index, turn), like(team.run_zero, target), index)
+        return Sample(self.rows.row(team, index, turn), self._target(team, index), index)
+
+    @inline
+    def _target(self, team: Team, index: Pack) -> Pack:
+        values = self.targets.values
+        if (
+            width_of(index) < width_of(team.runs) and values.shape[0] == 1
+        ):  # One load for all lanes.
+            return like(team.run_zero, gather(values, index))
+        return like(team.run_zero, gather(values, self.targets.starts(team.runs) + index))
 
     def reader(self, team: Team, keys: Pack, first: Any) -> Any:
         """Gives the team's samples, from the `first`-th on."""

@@ -121,6 +121,17 @@ def _join(paths: list[_Path]) -> dict[str, Any]:
     return merged
 
 
+def _leave_rolled(back_edge: ir.Instruction) -> None:
+    """A pack is several vectors already. Unrolling would spill them, and take longer to compile."""
+    module = WRITING.builder.module
+    hints = [
+        module.add_metadata([f"llvm.loop.{x}"]) for x in ("unroll.disable", "disable_nonforced")
+    ]
+    loop = ir.MDValue(module, hints, name=str(len(module.metadata)))
+    loop.operands = (loop, *hints)  # LLVM knows a loop's description by its referring to itself.
+    back_edge.set_metadata("llvm.loop", loop)
+
+
 def _logic(is_and: bool, *operands: Callable[[], Any]) -> Any:
     """`and` or `or`. Unlike a known operand, a symbol does not spare the later ones."""
     result: Any = is_and
@@ -254,6 +265,7 @@ class _Call:
             if counter:
                 self.names[counter] = carried[counter] + items.step
             _jump(head, carried, self.names)
+            _leave_rolled(builder.block.terminator)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
@@ -17,8 +17,6 @@ from smdrepro.simd import cache
 from smdrepro.simd.memory import Pointer, spaced, stored_type
 from smdrepro.simd.symbols import FLOAT64, INT64, WRITING, Symbol, common_type, convert
 from smdrepro.simd.trees import Structure, flatten, rebuild
-
-VECTOR_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
 
 if hasattr(os, "register_at_fork"):  # A child would wait for ever on a lock that a thread held.
     os.register_at_fork(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 
 from smdrepro.simd.symbols import (
     BOOL,
@@ -27,6 +27,7 @@ from smdrepro.simd.symbols import (
 )
 
 Pack: TypeAlias = Any  # A symbol, or a NumPy array.
+VECTOR_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -70,6 +71,12 @@ def call_intrinsic(name: str, *values: ir.Value) -> ir.Value:
         columns = zip(*map(lanes_of, values), strict=True)
         return assemble([call_intrinsic(name, *lane) for lane in columns])
     return call_llvm(f"llvm.{name}.{type_name(kind)}", kind, *values)
+
+
+def assume(condition: Any) -> None:
+    """Let the compiler drop the code for the case that this is false."""
+    if isinstance(condition, Symbol) and not on_gpu():
+        call_llvm("llvm.assume", ir.VoidType(), condition.llvm)
 
 
 def zeros(width: int, dtype: Any) -> Pack:
@@ -173,11 +180,30 @@ def lane_max(x: Pack) -> Pack:
     return x.max(keepdims=True)
 
 
+def _four_lanes(mask: ir.Value, first: int) -> ir.Value:
+    """Part of a mask, compared afresh: before AVX-512, a wide mask is slowly packed into bytes."""
+    builder, lanes = WRITING.builder, range(first, first + 4)
+    if isinstance(mask, ir.CompareInstr):
+        a, b = (shuffle(x, x, lanes) for x in mask.operands)
+        piece = type(mask)(builder.block, mask.op, a, b)
+    elif getattr(mask, "opname", None) in ("and", "or", "xor"):
+        operands = [_four_lanes(x, first) for x in mask.operands]
+        piece = ir.Instruction(builder.block, operands[0].type, mask.opname, operands)
+    else:
+        return shuffle(mask, mask, lanes)
+    builder._insert(piece)
+    return piece
+
+
 def _write_any(mask: Symbol) -> Symbol:
-    if width_of(mask) == 1 or on_gpu():
+    builder, width = WRITING.builder, width_of(mask)
+    if width % 4 or on_gpu():
         return _fold(ir.IRBuilder.or_, is_pack=False)(mask)
-    bits = WRITING.builder.bitcast(mask.llvm, ir.IntType(width_of(mask)))
-    return Symbol(WRITING.builder.icmp_unsigned("!=", bits, bits.type(0)))
+    joined = mask.llvm
+    if VECTOR_BYTES < 64:
+        joined = functools.reduce(builder.or_, (_four_lanes(joined, i) for i in range(0, width, 4)))
+    bits = builder.bitcast(joined, ir.IntType(lanes_in(joined.type)))
+    return Symbol(builder.icmp_unsigned("!=", bits, bits.type(0)))
 
 
 @for_symbols(_write_any)

@@ -150,4 +150,4 @@ class Power(NamedTuple):
         """sign(x) |x|ᵖ."""
         if self.halves % 4 == 2:  # An odd power keeps the sign by itself.
             return self(x)
-        return with_sign(self(abs(x)), x)
+        return x * abs(x) if self.halves == 4 else with_sign(self(abs(x)), x)

@@ -25,6 +25,7 @@ from smdrepro.simd.memory import (
 from smdrepro.simd.packs import (
     Pack,
     any_lane,
+    assume,
     first_lane,
     lane_max,
     lane_numbers,
@@ -67,6 +68,7 @@ class Team:
         self.run_zero = zeros(width_of(runs), dtype)  # A number for each run.
         self.readers = runs  # The runs that each read a row of their own.
         self.n_chunks: Any = 1
+        assume(size > 0)
 
     def in_float64(self) -> Self:
         """The same team, with views that do not round what they read."""

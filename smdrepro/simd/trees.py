@@ -27,9 +27,19 @@ class Whole:
 class Node:
     """An object whose attributes are branches of the tree."""
 
-    # An object that can no longer change keeps its structure and leaves here.
-    __slots__ = ("__dict__", "_flat")
-    _flat: tuple[Structure, tuple[Any, ...]]
+
+class Frozen(Node):
+    """A node that cannot change once `freeze` is called, and so is flattened only once."""
+
+    __slots__ = ("_flat",)
+
+    def freeze(self) -> None:
+        self._flat = flatten(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(self, "_flat"):
+            raise AttributeError(f"{self!r} cannot be changed: make a new one")
+        super().__setattr__(name, value)
 
 
 def node_of(kind: type, attributes: Any) -> Any:
@@ -39,31 +49,40 @@ def node_of(kind: type, attributes: Any) -> Any:
     return node
 
 
-def _describe(tree: Any, leaves: list[Any]) -> Structure:
-    kind = type(tree)
-    if kind is float or kind is int:
-        leaves.append(tree)
-        return kind
-    if isinstance(tree, Node):
-        if flat := getattr(tree, "_flat", None):
+def _describe(kind: Any, names: Any, branches: Any, leaves: list[Any]) -> Structure:
+    """Every call goes through here, so the commonest branches come first."""
+    structure = [kind, names]
+    for x in branches:
+        kind = type(x)
+        if kind is np.ndarray:
+            leaves.append(x)
+            kind = kind, x.dtype, x.ndim
+        elif kind is int or kind is float:
+            leaves.append(x)
+        elif x is None or kind is bool:
+            kind = None, x
+        elif isinstance(x, (tuple, list)):
+            kind = _describe(kind, None, x, leaves)
+        elif flat := getattr(x, "_flat", None):
+            kind = flat[0]
             leaves += flat[1]
-            return flat[0]
-        return kind, tuple(vars(tree)), *[_describe(x, leaves) for x in vars(tree).values()]
-    if kind is dict:
-        return kind, tuple(tree), *[_describe(x, leaves) for x in tree.values()]
-    if isinstance(tree, (tuple, list)):
-        return kind, None, *[_describe(x, leaves) for x in tree]
-    if isinstance(tree, np.generic):
-        return _describe(tree.item(), leaves)
-    if hasattr(tree, "strides"):  # An array, on either device.
-        leaves.append(tree)
-        return np.ndarray, tree.dtype, tree.ndim
-    return None, tree
+        elif kind is dict or isinstance(x, Node):
+            named = x if kind is dict else x.__dict__
+            kind = _describe(kind, tuple(named), named.values(), leaves)
+        elif isinstance(x, np.generic):
+            kind = _describe(kind, None, [x.item()], leaves)[2]
+        elif hasattr(x, "strides"):  # Another kind of array, on either device.
+            leaves.append(x)
+            kind = np.ndarray, x.dtype, x.ndim
+        else:
+            kind = None, x
+        structure.append(kind)
+    return tuple(structure)
 
 
 def flatten(tree: Any) -> tuple[Structure, tuple[Any, ...]]:
     leaves: list[Any] = []
-    return _describe(tree, leaves), tuple(leaves)
+    return _describe(tuple, None, (tree,), leaves)[2], tuple(leaves)
 
 
 def _assemble(kind: Any, names: Any, branches: list[Any]) -> Any:

@@ -95,6 +95,23 @@ def runs(X, y, step, rows, psi, constraint=None, average=False):
     return peers
 
 
+def alone(function, *arguments):
+    """Peers that call function(unroll, *arguments)."""
+    placed = [jnp.asarray(argument) for argument in arguments]
+    compiled = {f"JAX, unroll {unroll}": jax.jit(partial(function, unroll)) for unroll in (1, 4)}
+    return {name: lambda f=f: np.asarray(f(*placed)) for name, f in compiled.items()}
+
+
+def over_runs(function, *arguments):
+    """The same, mapped over the arguments' leading axis, whole or dealt out to threads."""
+    peers = alone(lambda unroll, *given: jax.vmap(partial(function, unroll))(*given), *arguments)
+    pieces = list(zip(*(jnp.array_split(jnp.asarray(a), CORES) for a in arguments), strict=True))
+    for unroll in (1, 4):
+        compiled = jax.jit(jax.vmap(partial(function, unroll)))
+        peers[f"JAX, unroll {unroll}, threads"] = partial(in_threads, compiled, pieces)
+    return peers
+
+
 def regret(gradients, psi, constraint, step, decay):
     """The regret and its bound against the best fixed point, on the ball or the simplex."""
     on_simplex = constraint == smd.Simplex()
@@ -122,6 +139,6 @@ def regret(gradients, psi, constraint, step, decay):
         bound = farthest / steps + jnp.cumsum(steps * sizes) / 2
         return jnp.stack([jnp.cumsum(losses - gradients @ u), bound])
 
-    placed = jnp.asarray(gradients)
-    compiled = {f"JAX, unroll {unroll}": jax.jit(partial(track, unroll)) for unroll in (1, 4)}
-    return {name: lambda f=f: np.asarray(f(placed)) for name, f in compiled.items()}
+    if gradients.ndim == 3:
+        return over_runs(track, gradients)
+    return alone(track, gradients)

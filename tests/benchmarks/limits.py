@@ -1,4 +1,4 @@
-"""Measures that have no peer: hardware ceilings, threads, start-up, scaling and the exact step.
+"""Measures that have no peer: threads, start-up, scaling and the exact step.
 
 python tests/benchmarks/limits.py
 """
@@ -12,16 +12,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from smdrepro.kernels.cpu import VECTOR_BYTES
-from smdrepro.kernels.jit import Kernel
-from smdrepro.kernels.memory import at, load_pack, store_pack
-from smdrepro.kernels.pack import zeros
 from timing import medians, seconds
 
 import smdrepro as smd
 from smdrepro import theory
 
-LANES = 4 * VECTOR_BYTES // 8  # Three such packs are twelve chains, which fill the units.
 FIRST_CALL = "import smdrepro as smd; smd.run([[1.0, 0], [1, 1]], [1, 2])"
 
 
@@ -31,17 +26,9 @@ def python(script, **environment):
     return subprocess.check_output(command, env=os.environ | environment, cwd=folder, text=True)
 
 
-def multiply_add(memory, count):
-    x = load_pack(at(memory, 0), zeros(memory, LANES))
-    y, z = x + 1, x + 2
-    for _ in range(count):
-        x, y, z = x * 0.3 + 0.5, y * 0.3 + 0.5, z * 0.3 + 0.5
-    store_pack(at(memory, 0), x + y + z)
-
-
 def batch(n_runs=1024, size=100, n_steps=2000, order="cyclic", **options):
     X = np.random.default_rng(0).standard_normal((100, size)) / np.sqrt(size)
-    options |= dict(n_runs=n_runs, n_steps=n_steps, order=order)
+    options |= dict(n_runs=n_runs, n_steps=n_steps, order=order, step=0.01)
     function = partial(smd.run_batch, X, X.sum(1), **options)
     function()
     return function
@@ -56,17 +43,11 @@ def batch_times():
     print(*medians(cases))
 
 
-def threads_and_ceiling():
+def threads():
     script = "import limits; limits.batch_times()"
     turns = [[python(script, NUMBA_NUM_THREADS=n).split() for n in "12"] for _ in range(5)]
     one, two = np.median(np.array(turns, float), axis=0)
     print("two threads against one:", (one / two).round(2))
-    kernel, memory = Kernel(multiply_add), np.ones(LANES)
-    kernel(memory, 1)
-    peak = 3 * LANES * 1e6 / medians([lambda: kernel(memory, 10**6)])[0]
-    for size, n_steps, time in zip((100, 8), (2000, 20_000), one, strict=False):
-        rate = 2 * 1024 * size * n_steps / time
-        print(f"Euclidean batch, d {size}: {rate / peak:.0%} of {peak:.2g} multiply-adds a second")
 
 
 def start_up():
@@ -116,6 +97,18 @@ def exact_over_constant(psi, seed):
     return [time_to_limit(k * X, k * y, psi, limit, "exact") / constant for k in (1, 1e-6, 1e6)]
 
 
+def many_streams():
+    script = """if True:
+        import resource, time, numpy as np, smdrepro as smd
+        w, start = np.ones(20), time.perf_counter()
+        smd.run_batch(smd.GaussianStream(w, noise=0.1), n_runs=10_000, n_steps=100_000, rng=0,
+                      record="squared_error", reference=w, record_every=1000, summarise=True)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+        print(f"{time.perf_counter() - start:.0f} s, {peak:.0f} MB")
+    """
+    print("10,000 streams of 100,000 steps at d = 20:", python(script), end="")
+
+
 def exact_step():
     print("exact step ÷ best constant step, at scales 1, 1e-6, 1e6")
     for psi in (smd.QNorm(1.1), smd.ElasticNet(3)):
@@ -124,5 +117,5 @@ def exact_step():
 
 
 if __name__ == "__main__":
-    for measure in (threads_and_ceiling, start_up, scaling, exact_step):
+    for measure in (threads, start_up, scaling, many_streams, exact_step):
         measure()

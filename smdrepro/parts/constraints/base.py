@@ -30,6 +30,13 @@ class Rescaling:
     A step can then be one pass, as long as that sum stays in a range where it is accurate.
     """
 
+    def current(self, z: Pack) -> Pack:
+        """A stored dual variable, with whatever `factor` left undone."""
+        return z
+
+    def forget(self) -> None:
+        """Nothing is left undone, as z has been projected in full or replaced."""
+
     def term(self, team: Team, chunk: Any, z: Pack, raised: Pack) -> Pack:
         return z * raised
 
@@ -95,7 +102,7 @@ class Constraint(Part):
         """The set, with whatever it can work out before the first step."""
         return self
 
-    def rescaling(self, psi: Any) -> Rescaling | None:
+    def rescaling(self, psi: Any, team: Team) -> Rescaling | None:
         return None
 
     def clip_dual(self, z: Pack, row: View, chunk: Any) -> Pack:

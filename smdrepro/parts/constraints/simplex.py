@@ -53,7 +53,7 @@ class Simplex(Constraint):
             shrink_to_total(psi, Held(z.team, 1.0), z, z.team.run_zero + 1)
             psi.fill_primal(z, w)
 
-    def rescaling(self, psi: Any) -> Rescaling | None:
+    def rescaling(self, psi: Any, team: Team) -> Rescaling | None:
         return _Normalising() if psi.is_exponential else None
 
     def bounds(self, size: int) -> tuple[Array, Array]:

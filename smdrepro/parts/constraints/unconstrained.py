@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from smdrepro.parts.constraints.base import Array, Constraint, Rescaling
+from smdrepro.simd.teams import Team
 from smdrepro.simd.views import View
 
 
@@ -19,7 +20,7 @@ class Unconstrained(Constraint):
     def project(self, psi: Any, z: View, w: View) -> None:
         psi.fill_primal(z, w)
 
-    def rescaling(self, psi: Any) -> Rescaling | None:
+    def rescaling(self, psi: Any, team: Team) -> Rescaling | None:
         return psi.rescaling()
 
     def bounds(self, size: int) -> tuple[Array, Array]:
