@@ -231,7 +231,8 @@ def regret(
             "gradients must have shape (rounds, features) or (games, rounds, features), not"
             f" {gradients.shape}"
         )
-    checks.finite_floats("step", step)
+    if step is None or isinstance(step, str):
+        raise TypeError(f"step must be a real number, not {step!r}")
     options: dict[str, Any] = dict(potential=potential, constraint=constraint, schedule=schedule)
     options |= dict(w0=w0, comparator=comparator)
     is_batch = (

@@ -7,6 +7,7 @@ import numpy as np
 
 from smdrepro.engine.outcome import Moments, Outcome
 from smdrepro.inputs.arguments import SETTINGS
+from smdrepro.inputs.axes import is_list_of_parts
 from smdrepro.inputs.checks import Array
 from smdrepro.inputs.matrices import require_finite_matrix
 from smdrepro.inputs.request import Request
@@ -229,7 +230,7 @@ def _bookmark(request: Request, outcome: Outcome, taken: Array) -> Bookmark:
     settings = {name: getattr(given, name) for name in SETTINGS}
     for name, value in settings.items():
         if hasattr(type(value), "__len__") and not isinstance(value, (str, np.dtype)):
-            settings[name] = np.array(value)
+            settings[name] = list(value) if is_list_of_parts(value) else np.array(value)
     if not isinstance(given.step, str):
         steps = outcome.steps
         settings["step"] = float(steps[0]) if len(steps) == 1 or not np.ptp(steps) else steps

@@ -46,20 +46,23 @@ def choose_lanes(plan: Plan) -> Lanes:
     """The choice ignores the thread count, so that results do not depend on it."""
     source, size, itemsize = plan.job.source, plan.size, plan.dtype.itemsize
     usual, four_vectors = _TEAM_BYTES // itemsize, 4 * VECTOR_BYTES // itemsize
+    narrowest = usual // 2
+    if plan.job.algorithm.estimate.rows_at_once > 1:  # Each row's sum needs registers too.
+        usual = four_vectors = four_vectors // 2
     if plan.is_sparse:
         return _lanes(OneRun, 1 if plan.job.algorithm.psi.is_euclidean else 4)
     in_step = isinstance(source, Table) and source.is_shared
     if size <= (4096 if in_step else 96) and not plan.is_staggered:
-        for width in (four_vectors if in_step and size <= 2048 else usual, usual, usual // 2):
+        for width in (four_vectors if in_step and size <= 2048 else usual, usual, narrowest):
             # Long runs gain less from a team, and want more cores.
             fewest = max(_FEWEST_TEAMS[width * itemsize] * width, min(size // 2, 256))
             if plan.n_runs_in_all >= fewest:
                 return _lanes(ManyRunsInStep if in_step else ManyRuns, width)
-    for width in (usual // 4, usual // 2, usual):
+    for width in (narrowest // 2, narrowest, 2 * narrowest):
         if size <= width:
             return _lanes(OneShortRun, width)
     # A short run waits on the sum across its lanes, so a few narrow packs beat a wide one.
-    return _lanes(OneRun, usual // 2 if size <= 3 * usual // 2 else four_vectors)
+    return _lanes(OneRun, narrowest if size <= 3 * narrowest else four_vectors)
 
 
 @Kernel

@@ -1,5 +1,6 @@
 """The parts and step rules of a call, checked against each other."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,6 +104,7 @@ def strong_convexity(psi: Potential, constraint: Constraint | None, size: int) -
     return convexity
 
 
+@functools.lru_cache(64)
 def convexity_on(psi: Potential, region: Constraint, size: int) -> Convexity | None:
     with np.errstate(divide="ignore", over="ignore"):
         convexity = psi.convexity(region.extent(size))
@@ -136,7 +138,7 @@ def _estimate(given: RunArguments, samples: Samples) -> Any:
     table = samples.source
     if not samples.streams and table.order.visits_every_row and size > table.n_rows:
         raise ValueError(f"batch_size must be at most the {table.n_rows} rows of X, not {size}")
-    return Minibatch(size, 1 if samples.is_random or not table.rows.is_dense else 2)
+    return Minibatch(size, 4 if not samples.streams and table.rows.is_dense else 1)
 
 
 def _rule(given: RunArguments, axis: RunAxis, choices: Choices) -> Descent:

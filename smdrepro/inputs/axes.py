@@ -1,6 +1,7 @@
 """The axis of runs, which many arguments of a batch may have and all must agree on."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -65,11 +66,13 @@ class RunAxis:
         """One part for all runs, or one for each."""
         if isinstance(value, kind):
             return [value]
-        given = list(value) if is_list_of_parts(value) else [value]
-        parts = [checks.part(name, part, kind, example) for part in given]
+        parts = list(value) if is_list_of_parts(value) else [value]
+        for part in {type(part): part for part in parts}.values():
+            checks.part(name, part, kind, example)
         self.note(name, len(parts))
-        for argument in parts[0].arguments:
-            values: list[Any] = [part.arguments.get(argument) for part in parts]
-            if not all(np.array_equal(x, values[0]) for x in values):
+        for argument, first in parts[0].arguments.items():
+            values: list[Any] = [getattr(part, argument, None) for part in parts]
+            same = operator.eq if all(type(x) is float for x in values) else np.array_equal
+            if not all(same(x, first) for x in values):
                 self.varied[argument] = values
         return parts

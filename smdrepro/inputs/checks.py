@@ -18,6 +18,7 @@ from smdrepro.simd.card_arrays import adopt
 Array: TypeAlias = NDArray[Any]
 
 FLOAT64 = np.dtype(np.float64)
+_ALL_NUMBERS = -math.inf, math.inf
 _SHORT = 4096
 _UNCONSTRAINED = Unconstrained()
 # A point typed to six digits, or held in float32, still counts as inside its set.
@@ -113,7 +114,8 @@ def constraint(value: Any, psi: Potential, size: int) -> Constraint:
     if value is None:
         return _UNCONSTRAINED
     region = part("constraint", value, Constraint, "Simplex()")
-    _require_match(psi, region, size)
+    if not (region.is_uniform and psi.domain == _ALL_NUMBERS and region.supports(psi)):
+        _require_match(psi, region, size)
     return region
 
 
@@ -125,7 +127,7 @@ def _require_match(psi: Potential, region: Constraint, size: int) -> None:
             " lists the pairs that have one"
         )
     low, high = region.bounds(size)
-    if psi.domain == (-math.inf, math.inf):
+    if psi.domain == _ALL_NUMBERS:
         return
     # Project to and fro. For a box, or a set that treats coordinates alike, once is enough.
     inside = np.clip(0.0, low, high).clip(*psi.domain)

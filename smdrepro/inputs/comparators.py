@@ -38,8 +38,10 @@ def _best_for_sums(totals: Array, psi: Potential, region: Constraint, w0: Any) -
 
 def _has_closed_form(psi: Potential, region: Constraint, size: int) -> bool:
     """Whether the set's own linear minimiser allows for ψ's domain."""
+    if region.is_box or psi.domain == (-np.inf, np.inf):
+        return True
     low, high = region.bounds(size)
-    return region.is_box or bool(psi.lowest <= low.min() and high.max() <= psi.highest)
+    return bool(psi.lowest <= low.min() and high.max() <= psi.highest)
 
 
 def _population_best(
@@ -72,8 +74,8 @@ def default_comparators(
                 for run in range(n_runs)
             ]
         )
-    whole_passes = table.order.visits_every_row and not np.any(
-        np.append(first, count) % table.n_rows
+    whole_passes = table.order.visits_every_row and not (
+        count % table.n_rows or np.count_nonzero(first % table.n_rows)
     )
     if (
         whole_passes

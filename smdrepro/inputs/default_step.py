@@ -4,20 +4,25 @@ import numpy as np
 
 from smdrepro.inputs.algorithm import Choices, convexity_on, intercept_rate
 from smdrepro.inputs.arguments import RunArguments
-from smdrepro.inputs.checks import Array
+from smdrepro.inputs.checks import Array, ends
 from smdrepro.inputs.matrices import require_finite_matrix, squared_lengths
 from smdrepro.inputs.samples import Samples
 
 USUAL_STEP = 0.01
 
 
-def _row_sizes(samples: Samples) -> tuple[Array, Array]:
-    """Each run's largest ‖x‖², and E‖x‖⁴ / E‖x‖², which decides stability on average."""
+def _row_sizes(samples: Samples, harmless: float) -> tuple[Array, Array] | None:
+    """Each run's largest ‖x‖², and E‖x‖⁴ / E‖x‖², which decides stability on average.
+
+    None if no row is beyond `harmless`.
+    """
     if samples.streams:
         variances = [stream.variances() for stream in samples.streams]
         typical = np.array([x.sum() + 2 * (x @ x) / (x.sum() or 1) for x in variances])
         return np.array([x.sum() + 2 * x.max() for x in variances]), typical
     lengths = squared_lengths(samples.source.rows)
+    if ends(lengths)[1] <= harmless:
+        return None
     largest = lengths.max(axis=1)
     if not np.isfinite(largest).all():
         require_finite_matrix("X", samples.source.rows)
@@ -34,16 +39,18 @@ def default_steps(given: RunArguments, samples: Samples, choices: Choices) -> tu
     if any(schedule.adapts for schedule in choices.schedules):
         return steps, False
     found = [convexity_on(psi, region, samples.size) for psi, region in choices.geometries()]
-    plain = not np.any(given.momentum) and all(link.is_identity for link in choices.links)
+    plain = not np.count_nonzero(given.momentum) and all(link.is_identity for link in choices.links)
     if None in found or loss.curvature == np.inf or not plain:
         return steps, True
     # A step on one row is no expansion if η · curvature · ‖x‖² / λ ≤ 2.
     moduli = np.array([convexity.modulus for convexity in found if convexity])
     bias = intercept_rate(given.intercept) or 0.0
-    largest, typical = (loss.curvature * (x / moduli + bias) for x in _row_sizes(samples))
+    rises = not all(x.never_rises and x.length is None for x in choices.schedules)
+    harmless = (2 / USUAL_STEP / loss.curvature - bias) * ends(moduli)[0]
+    sizes = _row_sizes(samples, harmless)
+    if sizes is None:
+        return steps, rises
+    largest, typical = (loss.curvature * (x / moduli + bias) for x in sizes)
     if choices.potentials[0].is_euclidean and given.batch_size == 1:
         steps = np.where(USUAL_STEP * typical > 2, 1 / np.maximum(largest, 1), USUAL_STEP)
-    rises = not all(
-        schedule.never_rises and schedule.length is None for schedule in choices.schedules
-    )
     return steps, rises or bool(np.any(steps * largest > 2))

@@ -138,7 +138,7 @@ def bound_moduli(given: RunArguments, size: int, choices: Choices) -> Array:
         "holds for neither a link nor step='exact'": (
             not choices.links[0].is_identity or isinstance(given.step, str)
         ),
-        "does not hold with momentum": np.any(given.momentum),
+        "does not hold with momentum": np.count_nonzero(given.momentum),
         "needs every multiplier of schedule to be above 0": any(x.has_zeros for x in schedules),
         "of dual averaging needs a schedule that never rises": (
             given.dual_averaging and not all(x.never_rises for x in schedules)

@@ -83,12 +83,8 @@ def require_start(psi: Potential, region: Constraint, w0: Array) -> None:
 
 def _require_minimiser(psi: Potential, region: Constraint, size: int) -> None:
     """ψ falls all the way to one end of its domain, so the set must stop it."""
-    low, high = psi.dual_ends
-    if (
-        not low < 0 < high
-        and not np.isfinite(region.bounds(size)[high <= 0]).all()
-        and psi.minimiser is None
-    ):
+    end = region.bounds(size)[psi.dual_ends[1] <= 0]
+    if not np.isfinite(end).all() and psi.minimiser is None:
         raise ValueError(f"w0 is needed, because {psi!r} has no minimiser to start from")
 
 
@@ -110,7 +106,8 @@ def starting_point(
         return checks.floats("resume", dual, dtype if fits else checks.FLOAT64), True
     if given.w0 is None:
         for psi, region in geometries:
-            _require_minimiser(psi, region, size)
+            if not psi.dual_ends[0] < 0 < psi.dual_ends[1]:
+                _require_minimiser(psi, region, size)
         return np.zeros((1, size), dtype), True  # The projection of ∇ψ = 0 minimises ψ on the set.
     w0, fits = axis.vectors("w0", given.w0, size), True
     for run, (psi, region) in enumerate(geometries):

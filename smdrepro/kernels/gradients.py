@@ -27,7 +27,7 @@ class Gradient(NamedTuple):
 
 
 class OneSample(Node):
-    size = 1
+    size = rows_at_once = 1
     reads_w = False
 
     def open(self, run: Run) -> None:

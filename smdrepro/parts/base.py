@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 import numpy as np
 
 from smdrepro.simd.teams import Swept
-from smdrepro.simd.trees import Frozen, flatten, map_trees, node_of
+from smdrepro.simd.trees import Frozen, flatten, node_of, rebuild
 
 
 def _then_frozen(constructor: Callable[..., None]) -> Callable[..., None]:
@@ -72,7 +72,7 @@ class Part(Frozen):
         return node_of(type(self), vars(self) | changed)
 
     def general(self) -> Self:
-        """The same part, with no shortcut that depends on its parameters' values."""
+        """The same part and numbers, with no shortcut that depends on their values."""
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -115,21 +115,21 @@ def swept(name: str, parts: Sequence[Part]) -> Any:
     """One part that stands for all of these, one for each run, in a single compiled kernel."""
     if len(parts) == 1:
         return parts[0]
-    for forms in (parts, [part.general() for part in parts]):
-        structures = [flatten(form)[0] for form in forms]
-        if structures.count(structures[0]) == len(parts):
-            return map_trees(_stacked, *forms)
-    other = next(part for part, s in zip(parts, structures, strict=True) if s != structures[0])
-    raise ValueError(
-        f"{name} may differ between runs only in its numbers, but has {parts[0]!r} and {other!r}:"
-        " make a call for each"
-    )
+    structures, leaves = zip(*(part._flat for part in parts), strict=True)
+    structure, unlike = structures[0], dict(zip(structures, parts, strict=True))
+    if len(unlike) > 1:
+        structure = flatten(parts[0].general())[0]
+        for other in unlike.values():
+            if flatten(other.general())[0] != structure:
+                raise ValueError(
+                    f"{name} may differ between runs only in its numbers, but has {parts[0]!r} and"
+                    f" {other!r}: make a call for each"
+                )
+    return rebuild(structure, map(_stacked, zip(*leaves, strict=True)))
 
 
-def _stacked(*values: Any) -> Any:
-    if type(values[0]) not in (int, float, np.ndarray):
-        return values[0]
-    if type(values[0]) is np.ndarray and all(np.array_equal(x, values[0]) for x in values):
+def _stacked(values: tuple[Any, ...]) -> Any:
+    if np.ndim(values[0]) and all(np.array_equal(x, values[0]) for x in values):
         return values[0]
     return Swept(np.array(values, np.float64))
 

@@ -69,7 +69,7 @@ def shift_to_level(psi: Any, path: Path, wanted: Pack) -> tuple[Pack, Pack]:
         if iteration == 0:
             side, searching = with_sign(1.0, level - wanted), level == level
         short = side * (level - wanted)
-        miss = select(short == 0, 0.0, abs(short) / (size + abs(wanted)))
+        last_miss, miss = miss, select(short == 0, 0.0, abs(short) / (size + abs(wanted)))
         low = select(short > 0, maximum(reach, low), low)
         high = select(short > 0, high, reach)
         searching = searching & ~(miss <= tolerance) & (high - low > epsilon(zero) * high)
@@ -84,6 +84,11 @@ def shift_to_level(psi: Any, path: Path, wanted: Pack) -> tuple[Pack, Pack]:
             middle = select(high > 4 * low, sqrt(low) * sqrt(high), 0.5 * low + 0.5 * high)
             guess = select(searching, select(usable, guess, middle), reach)
         last_move, reach, iteration = abs(guess - reach), guess, iteration + 1
+        # Once the miss is seen to be squaring itself, the last step needs no pass to confirm it.
+        is_last = usable & (miss < sqrt(tolerance) / 64) & (miss**3 < epsilon(zero) * last_miss**2)
+        if not any_lane(searching & ~is_last):
+            miss = select(searching, 0.0, miss)
+            break
     return side * select(reach > 0.5 * largest(zero), inf, reach), miss
 
 

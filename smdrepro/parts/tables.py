@@ -13,6 +13,8 @@ from smdrepro.simd.teams import PerRun, Team
 from smdrepro.simd.trees import Node
 from smdrepro.simd.views import SparseRow, View
 
+_CACHED = 2**15  # So many numbers stay in a core's own cache, and need no prefetching.
+
 
 class Sample(NamedTuple):
     row: View
@@ -99,6 +101,8 @@ class Table(Node):
 
     def __init__(self, rows: DenseRows | SparseRows, targets: PerRun, order: Order) -> None:
         self.rows, self.targets, self.order = rows, targets, order
+        # Only where it changes the kernel, so that the others serve tables of any size.
+        self.is_cached = not order.is_sequential and rows.n_rows * rows.stored_per_row < _CACHED
 
     @property
     def n_rows(self) -> Any:
@@ -170,6 +174,8 @@ class _ReaderAhead(_Reader):
 
     def _index(self, k: Any) -> Pack:
         index, targets = self.indices.at(k), self.table.targets
+        if self.table.is_cached:
+            return index
         later = self.indices.peek(k + REACH)
         prefetch(targets.values, first_lane(targets.starts(self.team.runs) + later))
         if isinstance(self.table.rows, SparseRows):  # First where the row is, and then the row.

@@ -45,7 +45,10 @@ class QNorm(Potential):
         return self.to_primal.signed(z)
 
     def primal_slope(self, z: Pack, w: Pack) -> Pack:
-        return select(z == 0, 0.0, self.to_primal.exponent * w / z)
+        p, halves = self.to_primal.exponent, self.to_primal.halves
+        if halves > 2:  # Multiplying is quicker than dividing.
+            return p * Power(p - 1, halves - 2)(abs(z))
+        return select(z == 0, 0.0, p * w / z)
 
     def divergence(self, w: Pack, v: Pack) -> Pack:
         # With a = |w|, b = |v|, r = q − 1 and equal signs, q D is the sum of two terms that are
