@@ -58,7 +58,7 @@ def steps_recorded_before(given: RunArguments, bookmark: Bookmark | None) -> int
     counts = np.unique(np.broadcast_to(bookmark.n_recorded_steps, alive.shape)[alive])
     if len(counts) > 1:
         raise ValueError("continue_records needs runs that have all made the same number of steps")
-    return int(counts.max(initial=0))
+    return int(bookmark.n_recorded_steps.max())
 
 
 def record_times(

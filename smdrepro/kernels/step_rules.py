@@ -81,6 +81,11 @@ class DualAveraging(Descent):
         vectors = {"gradient_sum": np.zeros(size), "origin": np.zeros(size, dtype)}
         return vectors | dict.fromkeys(["has_origin", "slope_sum", "intercept_shift"], 0.0)
 
+    def open(self, run: Run) -> None:
+        team, origin = run.team, run.carried["origin"]
+        padding = run.point.psi.padding(team.zero)
+        origin.fill(lambda chunk: team.masked(chunk, origin[chunk], padding))
+
     def first_direction(self, run: Run) -> View:
         return run.carried["gradient_sum"]
 

@@ -208,3 +208,10 @@ def test_a_learner_takes_the_step_that_it_is_told():
 def test_a_combination_with_no_meaning_is_refused_by_name(options, message):
     with pytest.raises(ValueError, match=message):
         smd.run_batch(*problem(7, 3), **options)
+
+
+def test_dual_averaging_resumes_under_a_potential_for_which_zero_is_no_dual():
+    (X, y), options = problem(7, 3), dict(potential=smd.Burg(), step=0.01, dual_averaging=True)
+    first = smd.run(X, y, w0=np.ones(3), **options)
+    whole = smd.run(X, y, w0=np.ones(3), n_steps=14, **options)
+    assert_allclose(smd.run(X, y, resume=first).w, whole.w, **CLOSE)

@@ -11,6 +11,7 @@ BOUND = 1e-12  # Relative. The rounding of 1 / (q − 1) alone moves a result by
 FLOOR = 1e-306  # Absolute, for results that are subnormal or nearly so.
 LARGEST = np.finfo(float).max
 
+BEYOND = mp.mpf(10) ** 400  # Stands for the weight of a dual that no weight has.
 SIZES = np.r_[
     0, 5e-324, 3e-310, np.geomspace(1e-300, 1e300, 25), np.geomspace(1e-3, 800, 23), 1.7e308
 ]
@@ -21,6 +22,8 @@ SEPARABLE = [
     smd.NegativeEntropy(),
     *map(smd.Hypentropy, [1e-8, 0.3, 1e5]),
     smd.ElasticNet(0.7),
+    *map(smd.Tsallis, [0.05, 0.5, 0.9]),
+    smd.Burg(),
 ]
 
 
@@ -43,6 +46,19 @@ def exact(psi):
                 lambda w: w * mp.asinh(w / beta) - mp.hypot(w, beta),
                 lambda w: mp.asinh(w / beta),
                 lambda z: beta * mp.sinh(max(min(z, 1e4), -1e4)),
+            )
+        case smd.Burg():
+            return (
+                (lambda w: -mp.log(w)),
+                (lambda w: -1 / w if w else -mp.inf),
+                (lambda z: -1 / z if z < 0 else BEYOND),
+            )
+        case smd.Tsallis():
+            a = mp.mpf(str(psi.alpha))
+            return (
+                lambda w: -(w**a) / (a * (1 - a)),
+                lambda w: -(w ** (a - 1)) / (1 - a) if w else -mp.inf,
+                lambda z: (-(1 - a) * z) ** (1 / (a - 1)) if z < 0 else BEYOND,
             )
         case smd.ElasticNet(l1=l1):
             return (
@@ -85,6 +101,7 @@ def test_divergence(psi):
         w, v = map(mp.mpf, pair)
         with mp.workdps(400):
             truth = value(w) - value(v) - mirror(v) * (w - v) if w != v else mp.mpf(0)
+        truth = mp.inf if mp.isnan(truth) else truth  # ∞ − ∞, where Burg's v is 0.
         assert_accurate(smd.bregman, (psi, *pair), truth)
 
 

@@ -47,9 +47,11 @@ class Tsallis(Potential):
         # With w = v eˣ, α(1 − α) D = v^α (α (eˣ − 1 − x) − (e^αx − 1 − αx)).
         alpha, x, at_v = self.alpha, log_ratio(w, v), general_power(v, self.alpha)
         near = at_v * (alpha * exp_remainder(x) - exp_remainder(alpha * x))
-        far = (1 - alpha) * at_v - general_power(w, alpha) + alpha * w / general_power(v, 1 - alpha)
+        far = (
+            (1 - alpha) * at_v - general_power(w, alpha) + w * (alpha / general_power(v, 1 - alpha))
+        )
         inside = select((abs(x) < 1) & (w > 0) & (v > 0), near, far) / (alpha * (1 - alpha))
-        return select(w == v, 0.0, inside)
+        return select(w == v, 0.0, select(v == 0, inf, inside))
 
     def convexity(self, extent: Extent) -> Convexity:
         if extent.is_simplex:  # By Cauchy and Schwarz, ‖h‖₁² ≤ Σ h² w^(α−2) · Σ w^(2−α).
