@@ -122,7 +122,11 @@ class Learner:
     @property
     def w(self) -> Array:
         """A copy of the current weights."""
-        return self._w.reshape(self._shape).copy()
+        if not self._splits:
+            return self._w.reshape(self._shape).copy()
+        w = np.empty_like(self._w)
+        map_pieces(np.copyto, (), w, self._w)
+        return w.reshape(self._shape)
 
     @property
     def dual(self) -> Array:

@@ -245,4 +245,5 @@ def _bookmark(request: Request, outcome: Outcome, taken: Array) -> Bookmark:
         {name: array.values for name, array in outcome.state.carried.items()},
         request.n_recorded_before + taken if job.records else None,
         request.comparator if request.comparator is None else request.comparator.copy(),
+        None if samples.streams else samples.source.n_rows,
     )

@@ -85,7 +85,9 @@ def taking(
                     f"{function.__name__}() got an unexpected keyword argument {min(unknown)!r}"
                 )
             if bookmark := getattr(keywords.get("resume"), "bookmark", None):
-                keywords = bookmark.settings | keywords
+                keywords = (
+                    bookmark.settings_for(given[0] if given else keywords.get("X")) | keywords
+                )
             return function(kind(*given, **keywords))
 
         parameters = inspect.signature(kind).parameters.values()

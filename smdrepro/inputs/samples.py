@@ -35,9 +35,16 @@ class Samples(NamedTuple):
         return max(map(abs, ends(self.source.targets.values)))
 
 
+def is_stream(X: Any) -> bool:
+    """Or a list of streams."""
+    return isinstance(X, GaussianStream) or (
+        isinstance(X, list | tuple) and is_list_of_parts(X[:1])
+    )
+
+
 def checked_samples(given: RunArguments, axis: RunAxis, dtype: Any) -> Samples:
     X = given.X
-    if isinstance(X, GaussianStream) or (isinstance(X, list | tuple) and is_list_of_parts(X[:1])):
+    if is_stream(X):
         return _streams(given, axis)
     rows, size = checked_matrix(
         "X", X, dtype, axis.is_batch, getattr(given, "device", "cpu") != "cpu"

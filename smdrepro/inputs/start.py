@@ -10,7 +10,7 @@ from smdrepro.inputs.algorithm import Choices
 from smdrepro.inputs.arguments import RunArguments
 from smdrepro.inputs.axes import RunAxis, of_run
 from smdrepro.inputs.checks import Array
-from smdrepro.inputs.samples import Samples
+from smdrepro.inputs.samples import Samples, is_stream
 from smdrepro.parts.constraints.base import Constraint
 from smdrepro.parts.potentials.base import Potential
 
@@ -30,6 +30,16 @@ class Bookmark:
     carried: dict[str, Array]  # Such as the momentum, and the records' running sums.
     n_recorded_steps: Array | None = None  # The steps that those sums cover.
     comparator: Array | None = None
+    n_rows: int | None = None  # Of X.
+
+    def settings_for(self, X: Any) -> dict[str, Any]:
+        """Row indices mean nothing on data of another length, nor does any order on a stream."""
+        order = self.settings.get("order")
+        if order is None or (
+            not is_stream(X) and (isinstance(order, str) or np.shape(X)[-2:-1] == (self.n_rows,))
+        ):
+            return self.settings
+        return self.settings | {"order": None}
 
 
 def checked_bookmark(given: RunArguments, axis: RunAxis, samples: Samples, choices: Choices) -> Any:

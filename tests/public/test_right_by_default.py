@@ -179,3 +179,10 @@ def test_the_maps_work_inside_prange_and_a_bad_row_is_nan():
 
 def test_pandas_takes_a_part_for_one_value():
     assert repr(pd.DataFrame({"psi": [smd.QNorm(3)]})).endswith("QNorm(3.0)")
+
+
+def test_row_indices_are_resumed_only_on_data_of_the_same_length():
+    X, y = problem(9, 3)
+    first = smd.run(X[:4], y[:4], step=0.3, order=[3, 1])
+    assert smd.run(X[:4], y[:4], resume=first).n_steps == 2
+    assert_array_equal(smd.run(X, y, resume=first).w, smd.run(X, y, step=0.3, w0=first.w).w)

@@ -9,13 +9,15 @@ from smdrepro.parts.base import parameter
 from smdrepro.parts.constraints.base import Extent
 from smdrepro.parts.potentials.base import Convexity, Potential
 from smdrepro.parts.potentials.negative_entropy import relative_entropy
-from smdrepro.simd import Pack, maximum, minimum, select
+from smdrepro.simd import Pack, like, maximum, minimum, select
 from smdrepro.simd.elementary import (
     exp_remainder,
     log_ratio,
 )
 from smdrepro.simd.floats import sqrt
 from smdrepro.simd.powers import Power
+
+_HIGHEST_EXPANDED = 20  # Beyond this q, a factor of the polynomial can overflow before D does.
 
 
 class QNorm(Potential):
@@ -51,10 +53,30 @@ class QNorm(Potential):
         return select(z == 0, 0.0, p * w / z)
 
     def divergence(self, w: Pack, v: Pack) -> Pack:
-        # With a = |w|, b = |v|, r = q − 1 and equal signs, q D is the sum of two terms that are
+        halves = self.to_dual.halves
+        is_whole = 0 < halves < 2 * _HIGHEST_EXPANDED and halves % 2 == 0
+        aligned, opposed = (self._polynomials if is_whole else self._any_powers)(abs(w), abs(v))
+        result = select((minimum(w, v) > 0) | (maximum(w, v) < 0), aligned, opposed)
+        return select(w == v, 0.0, select(result == result, result, inf))
+
+    def _polynomials(self, a: Pack, b: Pack) -> tuple[Pack, Pack]:
+        """D for a whole q, from a = |w| and b = |v|: if the signs agree, and if they don't."""
+        # q D = (a − b)² Σ (k + 1) a^(q−2−k) b^k, whose terms cannot cancel.
+        r, q = self.to_dual.halves // 2, self.to_dual.halves // 2 + 1
+        total, b_power = like(a, 1 / q), like(a, 1.0)
+        for k in range(1, r):
+            b_power = b_power * b
+            total = total * a + (k + 1) / q * b_power
+        return (a - b) * total * (a - b), self.to_dual(a) * (a / q) + self.to_dual(b) * (
+            a + b * (r / q)
+        )
+
+    def _any_powers(self, a: Pack, b: Pack) -> tuple[Pack, Pack]:
+        """The same for any q."""
+        # With r = q − 1 and equal signs, q D is the sum of two terms that are
         # never negative: a (aʳ − bʳ − r bʳ log(a/b)) + r bʳ KL(a, b). Each power is held as two
         # square roots, so nothing overflows before the result does.
-        r, a, b = self.to_dual.exponent, abs(w), abs(v)
+        r = self.to_dual.exponent
         root_a, root_b = self.to_dual(sqrt(a)), self.to_dual(sqrt(b))
         quotient = log_ratio(a, b)
         growth = r * quotient
@@ -69,8 +91,7 @@ class QNorm(Potential):
         entropy = relative_entropy(a / scale, b / scale, quotient)
         aligned = curvature + root_b * (scale * (r / self.q * entropy)) * root_b
         opposed = a_term + self.q * cross + root_b * (b * (r / self.q)) * root_b
-        result = select((minimum(w, v) > 0) | (maximum(w, v) < 0), aligned, opposed)
-        return select(w == v, 0.0, select(result == result, result, inf))
+        return aligned, opposed
 
     def convexity(self, extent: Extent) -> Convexity:
         if self.q == 2:
