@@ -23,12 +23,12 @@ class WeightedSample(OneSample):
     def __init__(self, weights: Array | None, adds_losses: bool) -> None:
         self.weights, self.adds_losses = weights, adds_losses
 
-    def gradient(self, run: Run, t: Any, sample: Sample, activation: Pack) -> Gradient:
+    def gradient(self, run: Run, sample: Sample, activation: Pack) -> Gradient:
         weight = 1.0 if self.weights is None else gather(self.weights, sample.row_index)
         if self.adds_losses:
             loss = run.algorithm.loss.value(run.with_intercept(activation), sample.target)
             run.carried["loss"].value = run.carried["loss"].value + weight * loss
-        slope = weight * run.slope(t, sample, activation)
+        slope = weight * run.slope(sample, activation)
         return Gradient(slope, sample.row, slope, sample, activation)
 
 
