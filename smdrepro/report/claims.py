@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Annotated, Literal, NamedTuple, Self, SupportsFloat
+from typing import Annotated, Any, Literal, NamedTuple, Self, SupportsFloat
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field, model_validator
 
@@ -18,6 +18,10 @@ class StrictJson(BaseModel):
     """Stored as strict JSON, which has no infinity or NaN: those become strings."""
 
     model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """Validate a pickle as a file is, which supplies the fields that an older one lacks."""
+        super().__setstate__(self.model_validate(state["__dict__"]).__getstate__())
 
 
 class Hypothesis(NamedTuple):

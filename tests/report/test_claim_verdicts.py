@@ -1,4 +1,6 @@
 import math
+import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -109,6 +111,12 @@ def test_the_interval_of_a_ratio_has_its_coverage():
 
 def test_the_largest_estimate_has_the_largest_ends():
     assert largest_estimate([Estimate(2, 1.5, 2.5), Estimate(1, -1, 3)]) == (2, 1.5, 3)
+
+
+def test_a_pickled_claim_keeps_its_verdict():
+    old = pickle.loads((Path(__file__).parent / "claim_0.1.0.pickle").read_bytes())
+    assert (old.verdict, old.control[0].outcome, old.measured) == ("corrected", "refuted", 0.5)
+    assert pickle.loads(pickle.dumps(PASSING.given(UNMET))) == PASSING.given(UNMET)
 
 
 def test_a_claim_needs_a_control():
