@@ -141,10 +141,12 @@ class _Search:
         sought = best.goal(self.budget.tol or 0.0)
         found, predicted = best.shortfall(sought, from_glimpse=is_first_look)
 
-        # Newton's model says little at a kink, or while the loss still falls fast. Then the rounds
-        # themselves must have stopped gaining.
-        is_modelled = loss.is_quadratic or is_first_look or gain < 20 * sought
-        is_trusted = is_modelled and math.isfinite(loss.curvature)
+        # Newton's model says little at a kink, while the loss still falls fast, or where a far
+        # outlier walls a classifier in. Then the rounds themselves must have stopped gaining.
+        is_settled = loss.is_quadratic or is_first_look or gain < 20 * sought
+        is_trusted = is_settled and math.isfinite(loss.curvature)
+        if is_trusted and loss.needs_signs and predicted <= sought:
+            is_trusted = self.objective.ordinariness.min() > 0.01
         bound = min(best.avoidable, predicted if is_trusted else math.inf)
         earlier_gap, self.gap = self.gap, max(found, min(bound, max(0, *self.gains[-2:])))
         got_worse = -gain > max(sought, 1e-12 * abs(best.loss))

@@ -19,7 +19,11 @@ from smdrepro.sklearn.conditioning import (
 from smdrepro.sklearn.model import Model, Point
 from smdrepro.sklearn.objective import Objective
 
-_ALWAYS_FACTORED, _MOST_FACTORED, _MOST_FACTORING_WORK = 128, 1000, 2e9  # Columns; rows × columns².
+_ALWAYS_FACTORED, _MOST_FACTORED, _MOST_FACTORING_WORK = (
+    128,
+    1000,
+    1e10,
+)  # Columns; rows × columns².
 _MOST_ENTRIES_MADE_DENSE = 2**25
 _COLLINEAR = 1e-13  # An eigenvalue of the correlations that is only rounding.
 

@@ -25,7 +25,7 @@ from ordinary_streams import KINDS, ordinary_stream
 
 from smdrepro.sklearn import SMDClassifier, SMDRegressor
 
-FIRST_UNSEEN_SEED = 100_000
+FIRST_DATA_SET, FIRST_STREAM = 300_000, 100_000
 
 
 def large_cases(rng):
@@ -88,7 +88,7 @@ def speed(clock):
 
 def fits(count):
     tally, worst = Counter(), 0.0
-    for seed in range(FIRST_UNSEEN_SEED, FIRST_UNSEEN_SEED + count):
+    for seed in range(FIRST_DATA_SET, FIRST_DATA_SET + count):
         data = ordinary_data(seed)
         with warnings.catch_warnings(record=True, action="always") as heard:
             predictions = data.fitted_predictions()
@@ -103,7 +103,7 @@ def fits(count):
 
 def streams(count):
     ratios = {kind: [] for kind in KINDS}
-    for seed in range(FIRST_UNSEEN_SEED, FIRST_UNSEEN_SEED + count):
+    for seed in range(FIRST_STREAM, FIRST_STREAM + count):
         stream = ordinary_stream(seed)
         ratios[stream.kind].append(np.divide(*stream.race()))
     print("Our loss over scikit-learn's: median, worst, and how many are above 1.05")

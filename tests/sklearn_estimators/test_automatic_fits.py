@@ -18,7 +18,7 @@ from smdrepro.sklearn import SMDClassifier, SMDRegressor
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 233, 100_309, 200_088])  # Three with outlier walls.
 def test_ordinary_data_is_fitted_to_one_percent(seed):
     data = ordinary_data(seed)
     assert -1e-3 < data.shortfall(data.fitted_predictions()) < 0.01
