@@ -6,11 +6,8 @@ from numpy.typing import ArrayLike
 from smdrepro import (
     Constraint,
     Euclidean,
-    HuberLoss,
     IdentityLink,
     Link,
-    LogCoshLoss,
-    LogisticLoss,
     Loss,
     Potential,
     SquareLoss,
@@ -23,7 +20,6 @@ from smdrepro.maps import bregman
 from smdrepro.theory import arguments
 from smdrepro.theory.models import Model, evaluate
 
-_CURVATURE = {SquareLoss: 1.0, HuberLoss: 1.0, LogCoshLoss: 1.0, LogisticLoss: 0.25}
 # Every link is straight or flat, to rounding, beyond this range of activations.
 _ACTIVATIONS = np.sinh(np.linspace(-4.4, 4.4, 4001))
 _GRID_MARGIN = 1.001  # Secants on that grid fall short of the peak curvature, by far less.
@@ -31,10 +27,10 @@ _GRID_MARGIN = 1.001  # Secants on that grid fall short of the peak curvature, b
 
 def _largest_curvature(loss: Loss, link: Link, targets: ArrayLike | None) -> float:
     """Of a ↦ ℓ(g(a), y)."""
-    if type(loss) not in _CURVATURE:
+    if loss.curvature == np.inf:
         raise NoBoundError(f"loss {loss!r} has no known bound on its curvature")
-    if type(link) is IdentityLink:
-        return _CURVATURE[type(loss)]
+    if link.is_identity:
+        return loss.curvature
     if targets is None:
         raise ValueError("targets is needed with a link, because the curvature depends on y")
     values, slopes = link.value(_ACTIVATIONS), link.slope(_ACTIVATIONS)
