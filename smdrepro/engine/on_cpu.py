@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -22,6 +23,8 @@ from smdrepro.simd.trees import Fixed
 _WORK_PER_CALL = 2**24
 _WORK_PER_THREAD = 2**19
 _LONGEST_WINDOW = 2**18
+_LONGEST_IN_STEP = 2**15  # Beyond this, a team's vectors leave the cache.
+_CORES = os.cpu_count() or 1
 _TEAM_BYTES = 128
 _FEWEST_TEAMS = {64: 0.5, 128: 2, 256: 4}  # By the bytes in a team's pack.
 
@@ -42,6 +45,15 @@ def _lanes(team_class: Any, width: int) -> Lanes:
     return Lanes(team_class, Fixed(width))
 
 
+def _repays_teams(plan: Plan, width: int) -> bool:
+    n_runs = plan.n_runs_in_all
+    if n_runs < _FEWEST_TEAMS[width * plan.dtype.itemsize] * width:
+        return False
+    # Long runs gain less from a team, so there teams must leave no core and few lanes idle.
+    fills_machine = n_runs >= _CORES * width and -n_runs % width <= n_runs / 6
+    return fills_machine or n_runs >= min(plan.size // 2, 256)
+
+
 def choose_lanes(plan: Plan) -> Lanes:
     """The choice ignores the thread count, so that results do not depend on it."""
     source, size, itemsize = plan.job.source, plan.size, plan.dtype.itemsize
@@ -52,11 +64,9 @@ def choose_lanes(plan: Plan) -> Lanes:
     if plan.is_sparse:
         return _lanes(OneRun, 1 if plan.job.algorithm.psi.is_euclidean else 4)
     in_step = isinstance(source, Table) and source.is_shared
-    if size <= (4096 if in_step else 96) and not plan.is_staggered:
+    if size <= (_LONGEST_IN_STEP if in_step else 96) and not plan.is_staggered:
         for width in (four_vectors if in_step and size <= 2048 else usual, usual, narrowest):
-            # Long runs gain less from a team, and want more cores.
-            fewest = max(_FEWEST_TEAMS[width * itemsize] * width, min(size // 2, 256))
-            if plan.n_runs_in_all >= fewest:
+            if _repays_teams(plan, width):
                 return _lanes(ManyRunsInStep if in_step else ManyRuns, width)
     for width in (narrowest // 2, narrowest, 2 * narrowest):
         if size <= width:

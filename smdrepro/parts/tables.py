@@ -9,6 +9,7 @@ from smdrepro.simd import Cell, Pack, first_lane, inline, like, rarely, width_of
 from smdrepro.simd.lookahead import REACH, Lookahead
 from smdrepro.simd.memory import at, gather, prefetch
 from smdrepro.simd.packs import zeros
+from smdrepro.simd.random import LOW_HALF
 from smdrepro.simd.teams import PerRun, Team
 from smdrepro.simd.trees import Node
 from smdrepro.simd.views import SparseRow, View
@@ -42,7 +43,8 @@ class DenseRows(NamedTuple):
         return len(self.array.values)
 
     def _offsets(self, team: Team, index: Pack) -> Pack:
-        return self.array.starts(team.readers) + index * team.size
+        # Both factors fit 32 bits, whose product is the quick one in lanes.
+        return self.array.starts(team.readers) + (index & LOW_HALF) * (team.size & LOW_HALF)
 
     def row(self, team: Team, index: Pack, turn: Any) -> View:
         return team.row_at(self.array.values, self._offsets(team, index), turn)
