@@ -103,6 +103,9 @@ def _engine(given: BatchArguments) -> Engine:
     is_remote = given.executor is not None
     if not isinstance(given.device, str) or given.device != "cpu":
         engine = OnCuda.named(given.device, is_remote)
+        for name, value in vars(given).items():  # These are checked on the host.
+            if name != "X" and hasattr(value, "__cuda_array_interface__"):
+                setattr(given, name, checks.real_array(name, value))
     if checks.flag("keep_on_device", given.keep_on_device) and (is_remote or engine is run_on_cpu):
         raise ValueError("keep_on_device needs device='cuda', and no executor")
     if given.executor is None:

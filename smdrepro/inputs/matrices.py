@@ -53,8 +53,10 @@ def checked_matrix(
     name: str, X: Any, dtype: np.dtype[Any], batched: bool, for_gpu: bool = False
 ) -> tuple[Matrix, int]:
     """The matrix and its number of columns. Dense values get the shape (runs or 1, n, d)."""
-    if type(X) is not np.ndarray and hasattr(X, "__cuda_array_interface__"):
-        X = adopt(X) if for_gpu else np.asarray(adopt(X))
+    if for_gpu and hasattr(X, "__cuda_array_interface__"):
+        X = adopt(X)
+    elif isinstance(X, CardArray):
+        X = np.asarray(X)
     sparse = sys.modules.get("scipy.sparse")  # Slow to import, and loaded if X needs it.
     if sparse and sparse.issparse(X):
         return _sparse(name, X, dtype), X.shape[1]

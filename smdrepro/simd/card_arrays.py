@@ -1,7 +1,9 @@
 """Arrays in a GPU's memory, and moving trees of arrays there and back in few transfers."""
 
+import itertools
 import math
 import weakref
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -97,7 +99,9 @@ class CardArray:
             view, values = self, whole
         layout = view.card, view.shape, view.dtype
         if not isinstance(values, CardArray) or (values.card, values.shape, values.dtype) != layout:
-            values = np.require(np.broadcast_to(values, view.shape), view.dtype, "C")
+            values = np.asarray(values, view.dtype)
+            if values.shape != view.shape or not values.flags.c_contiguous:
+                values = np.broadcast_to(values, view.shape).copy()
         with using(self.card) as gpu:
             gpu.copy_bytes(view, values)
 
@@ -130,48 +134,64 @@ def adopt(foreign: Any) -> Any:
     return np.ndarray(shape, dtype, memory.data, -low, layout["strides"])
 
 
-def _replaced(tree: Any, new: dict[int, Any]) -> Any:
-    """An array that occurs twice, as the Euclidean w and its dual do, stays one array."""
-    structure, leaves = flatten(tree)
-    return rebuild(structure, (new.get(id(leaf), leaf) for leaf in leaves))
+def _distinct_arrays(leaves: Any) -> list[Any]:
+    return list({id(x): x for x in leaves if type(x) not in (int, float)}.values())
 
 
 def arrays_of(tree: Any) -> list[Any]:
-    return list({id(x): x for x in flatten(tree)[1] if not isinstance(x, int | float)}.values())
+    return _distinct_arrays(flatten(tree)[1])
+
+
+def _moved(tree: Any, move: Callable[[list[Any]], dict[int, Any]]) -> Any:
+    """`move` gives the replacements of some arrays, by their ids.
+
+    An array that occurs twice, as the Euclidean w and its dual do, stays one array.
+    """
+    structure, leaves = flatten(tree)
+    new = move(_distinct_arrays(leaves))
+    return rebuild(structure, (new.get(id(leaf), leaf) for leaf in leaves)) if new else tree
+
+
+def _send_together(card: int, arrays: list[Any]) -> dict[int, Any]:
+    lengths = (-(-x.nbytes // _ALIGNMENT) * _ALIGNMENT for x in arrays)
+    *starts, end = itertools.accumulate(lengths, initial=0)
+    parcel, places = np.zeros(end, np.uint8), list(zip(arrays, starts, strict=True))
+    for array, start in places:
+        np.ndarray(array.shape, array.dtype, parcel.data, start)[...] = array
+    sent = CardArray.copy_of(card, parcel)
+    return {id(x): sent.part(start, x.shape, x.dtype) for x, start in places}
 
 
 def to_card(card: int, tree: Any) -> Any:
     """The tree with all its arrays on this card. The small ones lie together, in their order."""
-    absent = [x for x in arrays_of(tree) if getattr(x, "card", None) != card]
-    new = {id(x): CardArray.copy_of(card, x) for x in absent if x.nbytes > SMALL_BYTES}
-    small = [x for x in absent if id(x) not in new]
-    if small:
-        starts = np.cumsum([0, *(-(-x.nbytes // _ALIGNMENT) * _ALIGNMENT for x in small)]).tolist()
-        parcel = np.zeros(starts[-1], np.uint8)
-        for array, start in zip(small, starts, strict=False):
-            np.ndarray(array.shape, array.dtype, parcel.data, start)[...] = array
-        sent = CardArray.copy_of(card, parcel)
-        new |= {
-            id(x): sent.part(at, x.shape, x.dtype) for x, at in zip(small, starts, strict=False)
-        }
-    return _replaced(tree, new)
+
+    def send(arrays: list[Any]) -> dict[int, Any]:
+        absent = [x for x in arrays if getattr(x, "card", None) != card]
+        new = {id(x): CardArray.copy_of(card, x) for x in absent if x.nbytes > SMALL_BYTES}
+        small = [x for x in absent if id(x) not in new]
+        return new | _send_together(card, small) if small else new
+
+    return _moved(tree, send)
 
 
 def to_host(tree: Any) -> Any:
-    there = [x for x in arrays_of(tree) if isinstance(x, CardArray)]
-    return _replaced(tree, {id(x): np.asarray(x) for x in there}) if there else tree
+    return _moved(tree, lambda xs: {id(x): np.asarray(x) for x in xs if isinstance(x, CardArray)})
 
 
 def small_to_host(tree: Any) -> Any:
     """The tree with the small arrays that `to_card` sent together fetched in one transfer."""
-    small = [x for x in arrays_of(tree) if x.nbytes <= SMALL_BYTES]
-    if not small:
-        return tree
-    first = min(small, key=lambda x: x.address)
-    length = max(x.address + x.nbytes for x in small) - first.address
-    parcel = np.asarray(first.part(0, (length,), np.uint8)).data
-    new = {id(x): np.ndarray(x.shape, x.dtype, parcel, x.address - first.address) for x in small}
-    return _replaced(tree, new)
+
+    def fetch(arrays: list[Any]) -> dict[int, Any]:
+        if not (small := [x for x in arrays if x.nbytes <= SMALL_BYTES]):
+            return {}
+        first = min(small, key=lambda x: x.address)
+        length = max(x.address + x.nbytes for x in small) - first.address
+        parcel = np.asarray(first.part(0, (length,), np.uint8)).data
+        return {
+            id(x): np.ndarray(x.shape, x.dtype, parcel, x.address - first.address) for x in small
+        }
+
+    return _moved(tree, fetch)
 
 
 class Unread:

@@ -46,8 +46,12 @@ class _Batch(NamedTuple):
 
 def _copy(pairs: Any) -> None:
     """Each (target, source), in a few launches for all."""
-    if pairs:
-        targets, sources = zip(*pairs, strict=True)
+    alike: dict[Any, list[Any]] = {}
+    for target, source in pairs:
+        kinds = target.dtype, target.device, source.dtype, source.device
+        alike.setdefault(kinds, []).append((target, source))
+    for group in alike.values():
+        targets, sources = zip(*group, strict=True)
         torch._foreach_copy_(targets, sources)
 
 
@@ -97,7 +101,8 @@ class Step:
             self.batches.insert(len(self.batches) * is_in_place, batch)
 
     def take(self) -> None:
-        _copy(self.loads)
+        if self.loads:
+            _copy(self.loads)
         copied = []
         for param, w, _, state in self.members:
             state["step"] += 1

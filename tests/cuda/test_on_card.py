@@ -127,6 +127,12 @@ def test_any_other_x_on_the_card_works(values, transposed, options):
     assert_allclose(found, on_card(values, device="cpu").w, rtol=1e-10)
 
 
+def test_any_argument_may_be_on_the_card():
+    options = dict(step=[0.1, 0.2, 0.3], momentum=[0.0, 0.1, 0.2], order=[2, 0], schedule=[0.5] * 6)
+    found = on_card(n_steps=6, **{name: Foreign(values) for name, values in options.items()})
+    assert_allclose(found.w, on_card(n_steps=6, device="cpu", **options).w, rtol=1e-10)
+
+
 def test_nan_in_x_on_the_card_is_named():
     values = X.copy()
     values[4, 1] = np.nan
