@@ -14,6 +14,7 @@ from smdrepro.sklearn.running_scales import RECENT, Scales
 
 _USUAL = 1000  # Rows.
 _MARGIN_CURVATURE = 0.1  # Of a classifier's loss, on average.
+_BLUNDER = 8.0  # A calibrated classifier errs by this margin on under one row in 2,000.
 _SIGNIFICANT = 4  # Standard deviations.
 
 
@@ -40,6 +41,7 @@ class Tracker:
     # Fading sums of the gradients, and of their squares.
     drift: Any = 0.0
     noise: Any = 0.0
+    n_blunders: float = 0.0  # A fading count of a classifier's confident mistakes.
 
     @property
     def point(self) -> Point:
@@ -70,6 +72,10 @@ class Tracker:
         self.observe_targets(y)
         rows = self._recondition(model, X, y, weights, scales.centres, scales.spreads)
         model, predictions = model.rescaled(self.scale), rows @ self.w + self.intercept
+        if model.loss.needs_signs and self._is_overconfident(y, predictions):
+            halved = model.point(model.nearest(self.w / 2), self.intercept / 2)
+            (self.w, self.intercept, self.dual), self.n_blunders = halved, 0.0
+            predictions = rows @ self.w + self.intercept
         unit, curvature = self._unit_and_curvature(model, predictions - y)
 
         squares = column_squares(rows, np.full(len(y), 1 / len(y)))
@@ -88,6 +94,13 @@ class Tracker:
         self.w, self.intercept, self.dual = point
         self.age, self.step = self.age + len(y), float(steps[-1])
         self.is_learnt = True
+
+    def _is_overconfident(self, y: Array, predictions: Array) -> bool:
+        """Bounded slopes would take for ever to undo weights that are far too large."""
+        wrong = y * predictions < -_BLUNDER
+        n_new = np.count_nonzero(wrong & (y * (predictions - self.intercept) < -_BLUNDER))
+        self.n_blunders = self.n_blunders * math.exp(-len(y) / RECENT) + n_new
+        return self.n_blunders > max(RECENT, len(y)) / 20
 
     def _fraction(self, age: Any) -> Any:
         """Of the largest step. It falls like 1/t at first, and later like 1/√t."""

@@ -88,13 +88,20 @@ def _elastic_net(l1: float) -> tuple[ConvexFunction, ConvexFunction]:
 def through_maps(psi: Potential) -> tuple[ConvexFunction, ConvexFunction]:
     """A user's own potential has only the user's formulas."""
 
-    def function(value: Callable, gradient: Callable) -> ConvexFunction:
+    def function(value: Callable, gradient: Callable, ends: tuple[float, float]) -> ConvexFunction:
         def hessian(w: Array, basis: Array) -> Array:
-            nudge = 1e-6 * (np.abs(w).max() or 1)
+            room = np.minimum(w - ends[0], ends[1] - w).min()  # Before the domain ends.
+            nudge = 1e-6 * min(np.abs(w).max() or 1, room)
             change = gradient(w + nudge * basis.T) - gradient(w - nudge * basis.T)
             return change @ basis / (2 * nudge)
 
         return ConvexFunction(value, gradient, hessian)
+
+    def inverse(z: Array) -> Array:
+        try:
+            return maps.inverse_mirror_map(psi, z)
+        except OverflowError:  # A solver's trial step, which the infinite value will reject.
+            return np.full(z.shape, np.inf)
 
     def conjugate(z: Array) -> float:
         try:
@@ -104,8 +111,10 @@ def through_maps(psi: Potential) -> tuple[ConvexFunction, ConvexFunction]:
             return np.inf
 
     return (
-        function(lambda w: maps.potential_value(psi, w), lambda w: maps.mirror_map(psi, w)),
-        function(conjugate, lambda z: maps.inverse_mirror_map(psi, z)),
+        function(
+            lambda w: maps.potential_value(psi, w), lambda w: maps.mirror_map(psi, w), psi.domain
+        ),
+        function(conjugate, inverse, psi.dual_ends),
     )
 
 

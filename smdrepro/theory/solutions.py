@@ -14,7 +14,7 @@ from smdrepro.theory.closed_forms import ConvexFunction, require_interior, with_
 from smdrepro.theory.models import Model, evaluate
 
 _TOLERANCE = 1e-9  # Relative, on the conditions for optimality.
-_START_SCALES = np.geomspace(1 / 16, 2, 41)
+_START_SCALES = np.append(np.geomspace(1 / 16, 2, 41), 0)  # The last is in any domain.
 
 
 def _minimise(f: ConvexFunction, origin: Array, basis: Array, tilt: Array, guess: Array) -> Array:

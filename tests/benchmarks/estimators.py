@@ -25,7 +25,7 @@ from ordinary_streams import KINDS, ordinary_stream
 
 from smdrepro.sklearn import SMDClassifier, SMDRegressor
 
-FIRST_DATA_SET, FIRST_STREAM = 300_000, 100_000
+FIRST_DATA_SET, FIRST_STREAM = 300_000, 200_000
 
 
 def large_cases(rng):

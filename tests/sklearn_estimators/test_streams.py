@@ -10,6 +10,7 @@ from ordinary_data import LOSSES, POTENTIALS
 from ordinary_streams import KINDS, ordinary_stream
 from sklearn import datasets
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import log_loss
 
 import smdrepro as smd
 from smdrepro.sklearn import SMDClassifier, SMDRegressor
@@ -111,3 +112,12 @@ def test_a_stream_stays_in_its_set():
     X, _ = datasets.make_regression(2000, 3, random_state=0)
     model = SMDRegressor(smd.NegativeEntropy(), constraint=smd.Simplex(), random_state=0)
     assert_allclose(fed(model, X, X @ [0.7, 0.3, -0.2] + 5, 100).coef_, [0.7, 0.3, 0], atol=0.04)
+
+
+def test_a_classifier_sheds_weights_that_are_far_too_large():
+    X, y = datasets.make_classification(3000, 5, flip_y=0.2, random_state=0)
+    model = fed(SMDClassifier(random_state=0), X[:1000], y[:1000], 10, classes=[0, 1])
+    model.coef_ = 1000 * model.coef_
+    fed(model, X[1000:], y[1000:], 10)
+    best = log_loss(y, LogisticRegression().fit(X, y).predict_proba(X))
+    assert log_loss(y, model.predict_proba(X)) < 1.1 * best

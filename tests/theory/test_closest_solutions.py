@@ -113,3 +113,14 @@ def test_basis_pursuit_succeeds_above_the_predicted_transition_and_fails_below()
 
     assert success_rate(needed - 9) < 0.2
     assert success_rate(needed + 9) > 0.8
+
+
+@pytest.mark.parametrize("psi", [smd.Burg(), smd.Tsallis(0.5)], ids=repr)
+def test_potentials_whose_duals_are_bounded(psi):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        X, (w, w0) = rng.standard_normal((10, 30)), rng.lognormal(size=(2, 30))
+        found = theory.project_onto_solutions(X, X @ w, potential=psi, w0=w0)
+        move = smd.mirror_map(psi, found) - smd.mirror_map(psi, w0)
+        assert np.allclose(X @ found, X @ w)
+        assert np.allclose(np.linalg.pinv(X) @ X @ move, move)
