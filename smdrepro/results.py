@@ -108,6 +108,9 @@ class BatchResult:
         """The step size that was given or chosen: one for all runs, or one for each."""
         return self.bookmark.settings.get("step")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {x.name: getattr(self, x.name) for x in fields(self)}
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:

@@ -12,7 +12,7 @@ from smdrepro.engine.plan import OnProgress, Plan
 from smdrepro.engine.threads import share_out, thread_count
 from smdrepro.kernels.job import HOW, RUNNING, Job, State, Window
 from smdrepro.kernels.loop import take_steps
-from smdrepro.parts.tables import Table
+from smdrepro.parts.tables import StoredSamples
 from smdrepro.simd import inline, minimum
 from smdrepro.simd.jit import Kernel
 from smdrepro.simd.packs import VECTOR_BYTES, lane_numbers
@@ -63,7 +63,7 @@ def choose_lanes(plan: Plan) -> Lanes:
         usual = four_vectors = four_vectors // 2
     if plan.is_sparse:
         return _lanes(OneRun, 1 if plan.job.algorithm.psi.is_euclidean else 4)
-    in_step = isinstance(source, Table) and source.is_shared
+    in_step = isinstance(source, StoredSamples) and source.is_shared
     if size <= (_LONGEST_IN_STEP if in_step else 96) and not plan.is_staggered:
         for width in (four_vectors if in_step and size <= 2048 else usual, usual, narrowest):
             if _repays_teams(plan, width):

@@ -9,7 +9,7 @@ import numpy as np
 from smdrepro.engine.capacity import RECORD_LESS, room_for
 from smdrepro.kernels.job import ALARMED, NEVER, Job, State, Window
 from smdrepro.kernels.mirror_step import is_coordinatewise
-from smdrepro.parts.tables import SparseRows, Table
+from smdrepro.parts.tables import SparseRows, StoredSamples
 from smdrepro.simd.teams import PerRun
 from smdrepro.simd.trees import map_trees
 
@@ -44,7 +44,9 @@ class Plan(NamedTuple):
 
     @property
     def is_sparse(self) -> bool:
-        return isinstance(self.job.source, Table) and isinstance(self.job.source.rows, SparseRows)
+        return isinstance(self.job.source, StoredSamples) and isinstance(
+            self.job.source.rows, SparseRows
+        )
 
     @property
     def record_shapes(self) -> dict[str, tuple[int, ...]]:
@@ -63,7 +65,9 @@ class Plan(NamedTuple):
     def work_per_step(self) -> float:
         """Roughly how many coordinates one run visits in a step."""
         algorithm, source, records = self.job.algorithm, self.job.source, self.job.records
-        row = 16 + (source.rows.stored_per_row if isinstance(source, Table) else 8 * self.size)
+        row = 16 + (
+            source.rows.stored_per_row if isinstance(source, StoredSamples) else 8 * self.size
+        )
         n_vectors = sum(first.values.ndim > 1 for first in self.job.start.carried.values())
         work = row * algorithm.estimate.size + n_vectors * self.size
         if not is_coordinatewise(algorithm.psi, algorithm.constraint) or algorithm.estimate.reads_w:

@@ -16,7 +16,7 @@ from smdrepro.hindsight.problem import ROUNDING, Problem
 from smdrepro.parts.constraints.base import Array
 
 
-class Multipliers(NamedTuple):
+class DualGuess(NamedTuple):
     """A guess at the dual solution. A poor one gives a poor bound, but never a wrong one."""
 
     slopes: Array
@@ -24,7 +24,7 @@ class Multipliers(NamedTuple):
     of_region: Array
 
 
-def relative_gap(problem: Problem, u: Array, multipliers: Multipliers) -> float:
+def relative_gap(problem: Problem, u: Array, multipliers: DualGuess) -> float:
     """The gap over the loss at u, leaving out what rounding the predictions would cost."""
     predictions, errors = problem.X @ u, problem.prediction_errors(u)
     slopes = np.clip(multipliers.slopes, *problem.far_slopes)
@@ -64,7 +64,7 @@ def _above_tangents(problem: Problem, predictions: Array, slopes: Array) -> floa
     return float(problem.weights[rows] @ (abs(surplus[rows]) * np.exp2(exponent)))
 
 
-def _fall(problem: Problem, u: Array, slopes: Array, multipliers: Multipliers) -> float:
+def _fall(problem: Problem, u: Array, slopes: Array, multipliers: DualGuess) -> float:
     """The least of several bounds on max ⟨g, u − v⟩, each over a set that holds the true one."""
     region, weighted = problem.region, problem.weights * slopes
     gradient, noise = problem.X.T @ weighted, ROUNDING * (problem.magnitudes.T @ abs(weighted))

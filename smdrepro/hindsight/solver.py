@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from smdrepro.hindsight.certificate import Multipliers
+from smdrepro.hindsight.certificate import DualGuess
 from smdrepro.hindsight.conditions import Kinks, find_kinks
 from smdrepro.hindsight.newton import Hessian, Linear, inverse
 from smdrepro.hindsight.problem import Problem
@@ -21,7 +21,7 @@ _SHARPENING, _SHARPEST = 5.0, 1e10
 _FLATTEST = 1e-9  # Newton's method takes a straight piece of a loss to bend this much.
 
 
-def candidates(problem: Problem) -> Iterator[tuple[Array, Multipliers]]:
+def candidates(problem: Problem) -> Iterator[tuple[Array, DualGuess]]:
     """Better and better points of the set, with the multipliers that may certify them."""
     u, X = problem.start, problem.X
     # A row's natural curvature: its slope changes over a typical prediction, or more if it is long.
@@ -32,7 +32,7 @@ def candidates(problem: Problem) -> Iterator[tuple[Array, Multipliers]]:
     natural = natural / problem.row_lengths
     stiffness = (X * X).T @ (problem.weights * natural)
     stiffness = np.where(stiffness > 0, stiffness, stiffness.max())
-    multipliers = Multipliers(np.zeros(len(natural)), np.zeros(len(u)), np.zeros(len(u)))
+    multipliers = DualGuess(np.zeros(len(natural)), np.zeros(len(u)), np.zeros(len(u)))
     kinks, region_penalty = find_kinks(problem), float(np.median(stiffness))
     n_unsettled = 0
     for turn in range(_N_ROUNDS):
@@ -58,23 +58,23 @@ class _Smoothed:
     """The augmented Lagrangian. Its derivatives are the next multipliers."""
 
     problem: Problem
-    centre: Multipliers
+    centre: DualGuess
     kinks: Kinks | None
     sharpness: float
     natural: Array  # A curvature for each row, which `sharpness` multiplies at a kink.
     bound_penalty: Array
     region_penalty: float
 
-    def derivatives(self, u: Array, predictions: Array) -> Multipliers:
+    def derivatives(self, u: Array, predictions: Array) -> DualGuess:
         problem, penalty = self.problem, self.bound_penalty
         of_region = np.zeros(len(u))
         shifted = u + self.centre.of_bounds / penalty
         of_bounds = penalty * (shifted - np.clip(shifted, problem.low, problem.high))
         if not problem.region.is_box:
             of_region = self.region_penalty * self._outside(self._shifted(u))
-        return Multipliers(self._slopes(predictions), of_bounds, of_region)
+        return DualGuess(self._slopes(predictions), of_bounds, of_region)
 
-    def hessian(self, u: Array, predictions: Array, at: Multipliers) -> Hessian:
+    def hessian(self, u: Array, predictions: Array, at: DualGuess) -> Hessian:
         problem, ceiling = self.problem, self.sharpness * self.natural
         if self.kinks is Kinks.AT_THE_TARGETS:
             least, greatest = problem.far_slopes
@@ -121,11 +121,11 @@ class _Smoothed:
         return (low + high) / 2
 
 
-def _minimise(model: _Smoothed, u: Array) -> tuple[Array, Multipliers, Multipliers, bool]:
+def _minimise(model: _Smoothed, u: Array) -> tuple[Array, DualGuess, DualGuess, bool]:
     """The minimiser, its multipliers, those cleared of rounding, and whether Newton settled."""
     X, weights = model.problem.X, model.problem.weights
 
-    def gradient_of(multipliers: Multipliers) -> Array:
+    def gradient_of(multipliers: DualGuess) -> Array:
         slopes, of_bounds, of_region = multipliers
         return X.T @ (weights * slopes) + of_bounds + of_region
 
@@ -158,7 +158,7 @@ def _minimise(model: _Smoothed, u: Array) -> tuple[Array, Multipliers, Multiplie
     # Rounding u leaves a gradient that no step can remove. The multipliers can take that step.
     corrected = at
     for cutoff in (0, 1e-6, 1e-3, 1):  # A long step in a flat direction brings rounding of its own.
-        corrected = Multipliers(
+        corrected = DualGuess(
             corrected.slopes + hessian.of_rows * (X @ step),
             corrected.of_bounds + hessian.of_bounds * step,
             corrected.of_region + (hessian.of_region(step) if hessian.of_region else 0),

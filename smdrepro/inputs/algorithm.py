@@ -9,7 +9,7 @@ from smdrepro.errors import NoBoundError
 from smdrepro.inputs import checks
 from smdrepro.inputs.arguments import RunArguments
 from smdrepro.inputs.axes import RunAxis, is_list_of_parts
-from smdrepro.inputs.samples import Samples
+from smdrepro.inputs.samples import CheckedSamples
 from smdrepro.kernels.gradients import Minibatch, OneSample
 from smdrepro.kernels.job import Algorithm
 from smdrepro.kernels.step_rules import Descent, DualAveraging, ExactStep, Momentum
@@ -67,7 +67,7 @@ def checked_schedules(value: Any, axis: RunAxis) -> list[Schedule]:
     return [Multipliers(PerRun(table))]
 
 
-def checked_choices(given: RunArguments, axis: RunAxis, samples: Samples) -> Choices:
+def checked_choices(given: RunArguments, axis: RunAxis, samples: CheckedSamples) -> Choices:
     region = _EVERYWHERE if given.constraint is None else given.constraint
     choices = Choices(
         axis.parts("potential", given.potential, Potential, "QNorm(3)"),
@@ -131,7 +131,7 @@ def intercept_rate(value: Any) -> float | None:
     return parameter("intercept", rate, at_least=0) or None
 
 
-def _estimate(given: RunArguments, samples: Samples) -> Any:
+def _estimate(given: RunArguments, samples: CheckedSamples) -> Any:
     size = checks.whole_number("batch_size", given.batch_size, 1)
     if size == 1:
         return OneSample()
@@ -194,7 +194,7 @@ def checked_steps(given: RunArguments, axis: RunAxis, dtype: Any) -> Any:
 def checked_algorithm(
     given: RunArguments,
     axis: RunAxis,
-    samples: Samples,
+    samples: CheckedSamples,
     choices: Choices,
     steps: Any,
     has_bound: bool,

@@ -9,7 +9,7 @@ from smdrepro.inputs.axes import of_run
 from smdrepro.inputs.checks import Array
 from smdrepro.inputs.matrices import require_finite_matrix
 from smdrepro.inputs.orders import visit_counts
-from smdrepro.inputs.samples import Samples
+from smdrepro.inputs.samples import CheckedSamples
 from smdrepro.parts.constraints.base import Constraint
 from smdrepro.parts.gaussian_stream import GaussianStream
 from smdrepro.parts.losses.base import Loss
@@ -60,7 +60,7 @@ def _population_best(
 
 
 def default_comparators(
-    samples: Samples, choices: Choices, keys: Array, first: Array, count: int, w0: Any
+    samples: CheckedSamples, choices: Choices, keys: Array, first: Array, count: int, w0: Any
 ) -> Array:
     """For `count` samples from the `first`-th: one for each run, or one for all."""
     geometries, losses, table = choices.geometries(), choices.losses, samples.source

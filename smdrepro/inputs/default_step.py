@@ -6,12 +6,12 @@ from smdrepro.inputs.algorithm import Choices, convexity_on, intercept_rate
 from smdrepro.inputs.arguments import RunArguments
 from smdrepro.inputs.checks import Array, ends
 from smdrepro.inputs.matrices import require_finite_matrix, squared_lengths
-from smdrepro.inputs.samples import Samples
+from smdrepro.inputs.samples import CheckedSamples
 
 USUAL_STEP = 0.01
 
 
-def _row_sizes(samples: Samples, harmless: float) -> tuple[Array, Array] | None:
+def _row_sizes(samples: CheckedSamples, harmless: float) -> tuple[Array, Array] | None:
     """Each run's largest ‖x‖², and E‖x‖⁴ / E‖x‖², which decides stability on average.
 
     None if no row is beyond `harmless`.
@@ -31,7 +31,9 @@ def _row_sizes(samples: Samples, harmless: float) -> tuple[Array, Array] | None:
     return largest, largest * np.vecdot(shares, shares) / np.maximum(shares.sum(axis=1), 1)
 
 
-def default_steps(given: RunArguments, samples: Samples, choices: Choices) -> tuple[Array, bool]:
+def default_steps(
+    given: RunArguments, samples: CheckedSamples, choices: Choices
+) -> tuple[Array, bool]:
     """The first steps to try, and whether they still have to prove stable in the run itself."""
     steps, loss = np.array([USUAL_STEP]), choices.losses[0]
     if loss.curvature == 0 or (loss.curvature == np.inf and loss.steepest < np.inf):

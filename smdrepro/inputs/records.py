@@ -12,7 +12,7 @@ from smdrepro.inputs.algorithm import Choices, strong_convexity
 from smdrepro.inputs.arguments import RunArguments
 from smdrepro.inputs.axes import RunAxis, of_run
 from smdrepro.inputs.checks import Array
-from smdrepro.inputs.samples import Samples
+from smdrepro.inputs.samples import CheckedSamples
 from smdrepro.inputs.start import Bookmark
 from smdrepro.kernels import records
 from smdrepro.kernels.bregman import Divergence
@@ -155,7 +155,7 @@ def bound_moduli(given: RunArguments, size: int, choices: Choices) -> Array:
     )
 
 
-def _mean_loss(samples: Samples, choices: Choices) -> records.Record:
+def _mean_loss(samples: CheckedSamples, choices: Choices) -> records.Record:
     if not samples.streams:
         return records.MeanLoss(samples.source.n_rows)
     if choices.losses[0].gaussian_mean is None or not choices.links[0].is_identity:
@@ -168,7 +168,7 @@ def _mean_loss(samples: Samples, choices: Choices) -> records.Record:
 
 def made_records(
     given: RunArguments,
-    samples: Samples,
+    samples: CheckedSamples,
     choices: Choices,
     names: list[str],
     reference: Any,

@@ -15,7 +15,7 @@ from smdrepro.inputs.checks import Array
 from smdrepro.inputs.comparators import default_comparators
 from smdrepro.inputs.default_step import default_steps
 from smdrepro.inputs.matrices import require_finite_matrix
-from smdrepro.inputs.samples import Samples, checked_samples
+from smdrepro.inputs.samples import CheckedSamples, checked_samples
 from smdrepro.inputs.start import Bookmark, checked_bookmark, samples_before, starting_point
 from smdrepro.kernels.job import Algorithm, Job, Start
 from smdrepro.kernels.stopping import Tolerance
@@ -32,7 +32,7 @@ class Request(NamedTuple):
 
     given: RunArguments
     plan: Plan
-    samples: Samples
+    samples: CheckedSamples
     may_cut_steps: bool
     n_recorded_before: int
     comparator: Array | None
@@ -81,14 +81,18 @@ def checked_request(given: RunArguments) -> Request:
     return Request(given, plan, samples, may_cut_steps, n_recorded, comparator, axis.varied)
 
 
-def _keys(given: RunArguments, samples: Samples, bookmark: Bookmark | None, n_runs: int) -> Array:
+def _keys(
+    given: RunArguments, samples: CheckedSamples, bookmark: Bookmark | None, n_runs: int
+) -> Array:
     earlier = None if bookmark is None or given.rng is not None else bookmark.keys
     if samples.is_random and earlier is not None and len(earlier) == n_runs:
         return earlier
     return drawn_keys(given.rng, n_runs, samples.is_random)
 
 
-def _n_steps(given: RunArguments, samples: Samples, algorithm: Algorithm, before: Array) -> int:
+def _n_steps(
+    given: RunArguments, samples: CheckedSamples, algorithm: Algorithm, before: Array
+) -> int:
     n_steps = -(-samples.period // algorithm.estimate.size)
     if given.n_steps is not None:
         n_steps = checks.whole_number("n_steps", given.n_steps, 0)
@@ -100,7 +104,7 @@ def _n_steps(given: RunArguments, samples: Samples, algorithm: Algorithm, before
     return n_steps
 
 
-def _require_finite_unless_visited(samples: Samples, first: Array, count: int) -> None:
+def _require_finite_unless_visited(samples: CheckedSamples, first: Array, count: int) -> None:
     """A NaN in a row that is visited ends the run, and is diagnosed then at no cost now."""
     table = samples.source
     if not (
@@ -110,14 +114,16 @@ def _require_finite_unless_visited(samples: Samples, first: Array, count: int) -
         require_finite_matrix("X", table.rows)
 
 
-def _stopping(given: RunArguments, samples: Samples, algorithm: Algorithm) -> Tolerance | None:
+def _stopping(
+    given: RunArguments, samples: CheckedSamples, algorithm: Algorithm
+) -> Tolerance | None:
     if given.tol is None:
         return None
     interval = -(-samples.source.n_rows // algorithm.estimate.size)
     return Tolerance(parameter("tol", given.tol, at_least=0), interval)
 
 
-def _alarm(given: RunArguments, samples: Samples, choices: Choices) -> float | None:
+def _alarm(given: RunArguments, samples: CheckedSamples, choices: Choices) -> float | None:
     """A bounded slope cannot feed its own growth, and an exact step may have far to go."""
     if choices.losses[0].steepest < np.inf or isinstance(given.step, str):
         return None

@@ -11,11 +11,11 @@ from smdrepro.inputs.matrices import checked_matrix
 from smdrepro.inputs.orders import checked_order
 from smdrepro.parts.base import swept
 from smdrepro.parts.gaussian_stream import GaussianStream
-from smdrepro.parts.tables import Table
+from smdrepro.parts.tables import StoredSamples
 from smdrepro.simd.teams import PerRun
 
 
-class Samples(NamedTuple):
+class CheckedSamples(NamedTuple):
     source: Any  # As the kernels take it.
     size: int
     streams: list[GaussianStream]  # Empty for a table.
@@ -42,7 +42,7 @@ def is_stream(X: Any) -> bool:
     )
 
 
-def checked_samples(given: RunArguments, axis: RunAxis, dtype: Any) -> Samples:
+def checked_samples(given: RunArguments, axis: RunAxis, dtype: Any) -> CheckedSamples:
     X = given.X
     if is_stream(X):
         return _streams(given, axis)
@@ -55,10 +55,10 @@ def checked_samples(given: RunArguments, axis: RunAxis, dtype: Any) -> Samples:
     targets = axis.vectors("y", given.y, rows.n_rows, dtype)
     order = checked_order(given.order, rows.n_rows)
     axis.note("order", order.n_tables)
-    return Samples(Table(rows, PerRun(targets), order), size, [])
+    return CheckedSamples(StoredSamples(rows, PerRun(targets), order), size, [])
 
 
-def _streams(given: RunArguments, axis: RunAxis) -> Samples:
+def _streams(given: RunArguments, axis: RunAxis) -> CheckedSamples:
     streams = axis.parts("X", given.X, GaussianStream, "GaussianStream(w)")
     for name, reason in dict(
         y="it makes its own", order="no sample comes twice", tol="it has no rows to test"
@@ -69,4 +69,4 @@ def _streams(given: RunArguments, axis: RunAxis) -> Samples:
         raise ValueError("n_steps is needed, because a stream has no end")
     if len({len(stream.w) for stream in streams}) > 1:
         raise ValueError("the streams of a batch must have the same number of features")
-    return Samples(swept("X", streams), len(streams[0].w), streams)
+    return CheckedSamples(swept("X", streams), len(streams[0].w), streams)

@@ -10,7 +10,7 @@ from smdrepro.inputs.algorithm import Choices
 from smdrepro.inputs.arguments import RunArguments
 from smdrepro.inputs.axes import RunAxis, of_run
 from smdrepro.inputs.checks import Array
-from smdrepro.inputs.samples import Samples, is_stream
+from smdrepro.inputs.samples import CheckedSamples, is_stream
 from smdrepro.parts.constraints.base import Constraint
 from smdrepro.parts.potentials.base import Potential
 
@@ -42,7 +42,9 @@ class Bookmark:
         return self.settings | {"order": None}
 
 
-def checked_bookmark(given: RunArguments, axis: RunAxis, samples: Samples, choices: Choices) -> Any:
+def checked_bookmark(
+    given: RunArguments, axis: RunAxis, samples: CheckedSamples, choices: Choices
+) -> Any:
     earlier = given.resume
     if earlier is None:
         return None
@@ -66,7 +68,7 @@ def checked_bookmark(given: RunArguments, axis: RunAxis, samples: Samples, choic
     return earlier.bookmark
 
 
-def samples_before(bookmark: Bookmark | None, samples: Samples) -> Array:
+def samples_before(bookmark: Bookmark | None, samples: CheckedSamples) -> Array:
     if bookmark is None:
         return np.zeros(1, np.int64)
     if bookmark.period == samples.period:

@@ -39,7 +39,7 @@ class Start(NamedTuple):
 
 class Job(NamedTuple):
     algorithm: Algorithm
-    source: Any  # A `Table` or a stream.
+    source: Any  # A `StoredSamples` or a stream.
     keys: PerRun  # Of the random order or stream.
     start: Start
     records: dict[str, Any]  # By name: see `records.py`.

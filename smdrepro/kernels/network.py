@@ -25,12 +25,12 @@ LANES = 64
 _NEGLIGIBLE = 1e-20
 
 
-class Descent(NamedTuple):
+class Update(NamedTuple):
     psi: Potential
     step: float
 
 
-class Samples(NamedTuple):
+class Images(NamedTuple):
     """Images as compressed sparse rows. The row after the last image is the one to subtract."""
 
     starts: Any  # (image, strip + 1): where each strip of pixels begins, and where the last ends.
@@ -56,7 +56,7 @@ def _add_rows(total: Pack, rows: Memory, which: Memory, factors: Memory, count: 
 
 
 @inline
-def _bounds(data: Samples, batch: Memory, size: int, slot: int) -> Memory:
+def _bounds(data: Images, batch: Memory, size: int, slot: int) -> Memory:
     """Where the strips of a slot's image lie. The slot after the batch holds the mean image."""
     sample = data.labels.size
     if slot < size:
@@ -65,7 +65,7 @@ def _bounds(data: Samples, batch: Memory, size: int, slot: int) -> Memory:
 
 
 @inline
-def _activate(weights: Memory, data: Samples, batch: Memory, size: int, to: Memory) -> None:
+def _activate(weights: Memory, data: Images, batch: Memory, size: int, to: Memory) -> None:
     """The whole batch takes each strip of pixels in turn, while its weights are in the cache."""
     zero = zeros(LANES, data.values.dtype)
     for strip in range(data.starts.shape[1] - 1):
@@ -99,7 +99,7 @@ def _score(weights: Any, work: Workspace, size: int, scores: Memory, n_classes: 
 
 
 @inline
-def _list_pixel_terms(data: Samples, batch: Memory, size: int, work: Workspace) -> None:
+def _list_pixel_terms(data: Images, batch: Memory, size: int, work: Workspace) -> None:
     """Transpose the batch, so that each pixel lists the samples in which it is lit."""
     n_rows, n_slots = work.sources.shape
     counts, sources, factors = at(work.counts, 0), at(work.sources, 0), at(work.factors, 0)
@@ -154,7 +154,7 @@ def _propagate(weights: Memory, signals: Memory, size: int, n_classes: int, work
 
 
 @inline
-def _descend(rule: Descent, dual: Memory, weights: Memory, signals: Memory, work: Any) -> None:
+def _descend(rule: Update, dual: Memory, weights: Memory, signals: Memory, work: Any) -> None:
     n_rows, n_slots = work.sources.shape
     team = OneShortRun(zeros(1, int), LANES, LANES, work.signals.dtype)
     for row in range(n_rows):
@@ -170,7 +170,7 @@ def _descend(rule: Descent, dual: Memory, weights: Memory, signals: Memory, work
 
 @inline
 def sweep(
-    rule: Descent, dual: Any, weights: Any, data: Samples, order: Any, scores: Any, work: Workspace
+    rule: Update, dual: Any, weights: Any, data: Images, order: Any, scores: Any, work: Workspace
 ) -> None:
     """Score the samples of `order`, and unless the step is zero take one after each batch.
 

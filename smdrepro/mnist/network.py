@@ -14,7 +14,7 @@ import numpy as np
 from smdrepro import QNorm
 from smdrepro.inputs.checks import Array
 from smdrepro.kernels import network as kernel
-from smdrepro.kernels.network import LANES, Descent, Samples, Workspace
+from smdrepro.kernels.network import LANES, Images, Update, Workspace
 from smdrepro.maps import mirror_map
 from smdrepro.mnist.digits import Digits, Split
 from smdrepro.simd.jit import Kernel
@@ -32,8 +32,8 @@ _sweep = Kernel(kernel.sweep)
 class SparseDigits:
     """Digits as the kernel reads them: scaled, and centred on the mean training image."""
 
-    train: Samples
-    test: Samples
+    train: Images
+    test: Images
     n_pixels: int
     n_classes: int
 
@@ -44,7 +44,7 @@ class SparseDigits:
         return cls(train, test, digits.n_pixels, digits.n_classes)
 
 
-def _compress(split: Split, mean: Array) -> Samples:
+def _compress(split: Split, mean: Array) -> Images:
     images = split.images.reshape(len(split.labels), -1)
     lit = np.vstack([images != 0, mean != 0])
     strips = np.split(lit, range(_STRIP, mean.size, _STRIP), axis=1)
@@ -54,7 +54,7 @@ def _compress(split: Split, mean: Array) -> Samples:
     in_images = images.ravel()[places[: starts[-1, 0]]]
     values = np.concatenate([in_images, mean[mean != 0]], dtype=np.float32)
     pixels = (places % mean.size).astype(np.int32)
-    return Samples(starts, pixels, values * PIXEL_SCALE, split.labels.astype(np.int64))
+    return Images(starts, pixels, values * PIXEL_SCALE, split.labels.astype(np.int64))
 
 
 def _aligned_zeros(*shape: int) -> Array:
@@ -106,7 +106,7 @@ class Network:
             self._sweep(step, self._data.train, order[first : first + length])
             yield
 
-    def evaluate(self, samples: Samples) -> tuple[float, float]:
+    def evaluate(self, samples: Images) -> tuple[float, float]:
         """The accuracy and the mean loss."""
         mistakes, loss = np.sum(list(self._faults(samples)), axis=0) / len(samples.labels)
         return float(1 - mistakes), float(loss)
@@ -120,7 +120,7 @@ class Network:
                 return False
         return True
 
-    def _faults(self, samples: Samples) -> Iterator[tuple[int, float]]:
+    def _faults(self, samples: Images) -> Iterator[tuple[int, float]]:
         """The mistakes and the total loss, in growing slices so that `fits` can end early."""
         first, total = 0, len(samples.labels)
         while first < total:
@@ -134,9 +134,9 @@ class Network:
             yield int(np.sum(beaten < self._data.n_classes - 1)), float(losses.sum())
             first += len(rows)
 
-    def _sweep(self, step: float, samples: Samples, order: Array) -> Array:
+    def _sweep(self, step: float, samples: Images, order: Array) -> Array:
         scores = np.empty((len(order), self._data.n_classes), np.float32)
-        rule = Descent(self._psi, float(step))
+        rule = Update(self._psi, float(step))
         state = self._dual, self._weights
         _sweep(rule, *state, samples, order, scores, self._work)
         return scores

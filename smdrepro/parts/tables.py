@@ -98,7 +98,7 @@ class SparseRows(NamedTuple):
         return csr_array((values, self.columns, self.starts), shape=(self.n_rows, size))
 
 
-class Table(Node):
+class StoredSamples(Node):
     """A source of samples, like a stream."""
 
     def __init__(self, rows: DenseRows | SparseRows, targets: PerRun, order: Order) -> None:
@@ -135,11 +135,13 @@ class Table(Node):
 
     def whole_pass(self, team: Team) -> Any:
         """A reader of each of the `n_rows` rows in turn."""
-        return _Reader(Table(self.rows, self.targets, Cyclic(self.n_rows)), team, team.readers, 0)
+        return _Reader(
+            StoredSamples(self.rows, self.targets, Cyclic(self.n_rows)), team, team.readers, 0
+        )
 
 
 class _Reader:
-    def __init__(self, table: Table, team: Team, keys: Pack, first: Any) -> None:
+    def __init__(self, table: StoredSamples, team: Team, keys: Pack, first: Any) -> None:
         self.table, self.team, self.keys, period = table, team, keys, table.order.period
         self.count, self.position = Cell(first), Cell(first % period)
         self.epoch = Cell(zeros(1, np.int64) + first // period)
@@ -168,7 +170,7 @@ class _Reader:
 class _ReaderAhead(_Reader):
     """Works out a pack of row indices at a time, and asks the memory for later rows."""
 
-    def __init__(self, table: Table, team: Team, keys: Pack, first: Any) -> None:
+    def __init__(self, table: StoredSamples, team: Team, keys: Pack, first: Any) -> None:
         super().__init__(table, team, keys, first)
         self.indices = Lookahead(
             lambda k: table.order.row_of_sample(team.readers, keys, k), first, np.int64

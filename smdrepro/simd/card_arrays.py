@@ -212,6 +212,3 @@ class Unread:
     def read_all(cls) -> None:
         for result in list(cls._waiting):
             result.read()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Unread, (self.read(),)

@@ -181,7 +181,7 @@ def copy_bytes(target: Any, source: Any) -> None:
         cuda.synchronize()  # Otherwise another library's stream could overtake the copy.
 
 
-class Recipe(NamedTuple):
+class KernelSpec(NamedTuple):
     """All that decides the kernel that calls function(team, *arguments) for each run."""
 
     function: Callable[..., None]
@@ -231,7 +231,7 @@ class Recipe(NamedTuple):
         return hashlib.sha256(repr(setting).encode()).hexdigest()
 
 
-def _compile(recipe: Recipe, numbers: Any) -> Any:
+def _compile(recipe: KernelSpec, numbers: Any) -> Any:
     if SIMULATED:
         return cuda.jit(recipe.source())
     dispatcher = cuda.jit(recipe.source(), lto=False)  # There is nothing to link with.
@@ -247,7 +247,7 @@ def _compile(recipe: Recipe, numbers: Any) -> Any:
     return dispatcher
 
 
-_compiled: dict[tuple[int, Recipe], Any] = {}
+_compiled: dict[tuple[int, KernelSpec], Any] = {}
 
 
 @functools.cache
@@ -263,7 +263,7 @@ class Launch:
     ) -> None:
         structure, leaves = flatten(arguments)
         kinds = tuple(None if isinstance(x, int | float) else (x.dtype, x.ndim) for x in leaves)
-        self.recipe = Recipe(function, groups, np.dtype(dtype), structure, kinds)
+        self.recipe = KernelSpec(function, groups, np.dtype(dtype), structure, kinds)
         self.numbers: list[Any] = []
         for leaf, kind in zip(leaves, kinds, strict=True):
             self.numbers += [leaf] if kind is None else [leaf.address, *leaf.shape]

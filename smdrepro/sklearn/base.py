@@ -24,7 +24,7 @@ from smdrepro.sklearn.stream import Stream
 ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
-class MirrorDescent(BaseEstimator):
+class LinearEstimator(BaseEstimator):
     """Args:
     potential: Decides which of many equally good fits is found. Defaults to `Euclidean()`.
     loss: Defaults to the square loss for regression and the logistic loss for classes.

@@ -13,7 +13,7 @@ from smdrepro.kernels.gradients import OneSample
 from smdrepro.kernels.job import DIVERGED, HOW, NEVER, Algorithm, Job, Start
 from smdrepro.parts.orders import Given, Order
 from smdrepro.parts.schedules import Multipliers
-from smdrepro.parts.tables import Table
+from smdrepro.parts.tables import StoredSamples
 from smdrepro.simd.norms import TwoNorm
 from smdrepro.simd.teams import PerRun
 from smdrepro.sklearn.model import Model, Point
@@ -34,7 +34,7 @@ def plan_for(
     algorithm = Algorithm(
         model.psi, model.loss, IdentityLink(), model.region, dual_norm=TwoNorm(), **steps
     )
-    table = Table(rows, PerRun(np.ascontiguousarray(targets)), order)
+    table = StoredSamples(rows, PerRun(np.ascontiguousarray(targets)), order)
     job = Job(
         algorithm, table, PerRun(np.zeros(1, np.int64)), start, {}, np.array([NEVER]), None, None
     )

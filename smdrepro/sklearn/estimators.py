@@ -12,12 +12,12 @@ from sklearn.utils.validation import validate_data
 
 from smdrepro import Constraint, LogisticLoss, Loss, Potential, SquareLoss
 from smdrepro.inputs.checks import Array
-from smdrepro.sklearn.base import ACCEPTED, MirrorDescent
+from smdrepro.sklearn.base import ACCEPTED, LinearEstimator
 from smdrepro.sklearn.samples import Samples, checked_weights
 
 
-class SMDRegressor(RegressorMixin, MirrorDescent):
-    __doc__ = f"Linear regression by mirror descent.\n\n{MirrorDescent.__doc__}"
+class SMDRegressor(RegressorMixin, LinearEstimator):
+    __doc__ = f"Linear regression by mirror descent.\n\n{LinearEstimator.__doc__}"
     _default_loss = SquareLoss()
 
     def _samples(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Samples:
@@ -36,10 +36,10 @@ class SMDRegressor(RegressorMixin, MirrorDescent):
         return self._activations(X)
 
 
-class SMDClassifier(ClassifierMixin, MirrorDescent):
+class SMDClassifier(ClassifierMixin, LinearEstimator):
     __doc__ = f"""A linear classifier, one class against the rest.
 
-    {MirrorDescent.__doc__}class_weight: A dict from labels to weights, or "balanced".
+    {LinearEstimator.__doc__}class_weight: A dict from labels to weights, or "balanced".
     """
     _default_loss = LogisticLoss()
 

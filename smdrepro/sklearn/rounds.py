@@ -28,7 +28,7 @@ class Budget:
     shuffle: bool
 
 
-class Outcome(NamedTuple):
+class Fitted(NamedTuple):
     point: Point
     n_passes: int
     step: float
@@ -55,7 +55,7 @@ class _Pace:
         return first * np.exp(progress * math.log(fall)) * np.minimum(8 * (1 - progress), 1)
 
 
-def minimise(objective: Objective, start: Point, budget: Budget, seed: int) -> Outcome:
+def minimise(objective: Objective, start: Point, budget: Budget, seed: int) -> Fitted:
     if not math.isfinite(objective.constant_loss):
         raise ValueError(f"y is so large that {objective.model.loss!r} overflows: scale it")
     search, (n_rows, size) = _Search(objective, start, budget, seed), objective.rows.shape
@@ -66,7 +66,7 @@ def minimise(objective: Objective, start: Point, budget: Budget, seed: int) -> O
         search.round(min(n_passes, budget.max_iter - search.n_passes))
         n_passes *= 2
     shortfall = search.best.relative(max(search.gap, search.doubt))
-    return Outcome(search.best.point, search.n_passes, search.step, shortfall)
+    return Fitted(search.best.point, search.n_passes, search.step, shortfall)
 
 
 class _Search:

@@ -100,7 +100,7 @@ class Tracker:
         wrong = y * predictions < -_BLUNDER
         n_new = np.count_nonzero(wrong & (y * (predictions - self.intercept) < -_BLUNDER))
         self.n_blunders = self.n_blunders * math.exp(-len(y) / RECENT) + n_new
-        return self.n_blunders > max(RECENT, len(y)) / 20
+        return bool(self.n_blunders > max(RECENT, len(y)) / 20)
 
     def _fraction(self, age: Any) -> Any:
         """Of the largest step. It falls like 1/t at first, and later like 1/√t."""

@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize
 
 import smdrepro as smd
-from smdrepro.hindsight.certificate import Multipliers, relative_gap
+from smdrepro.hindsight.certificate import DualGuess, relative_gap
 from smdrepro.hindsight.problem import Problem
 
 
@@ -22,7 +22,7 @@ def test_the_gap_is_at_least_the_excess_loss(loss, region):
     least = optimize.fminbound(mean_loss, -1, 1, xtol=1e-12, full_output=True)[1]
     for u in rng.uniform(-1, 1, (50, 1)):
         slopes = loss.slope(X @ (u + rng.choice([0, 0.3]) * rng.standard_normal()), y)
-        guess = Multipliers(slopes, *rng.choice([0, 0.1]) * rng.standard_normal((2, 1)))
+        guess = DualGuess(slopes, *rng.choice([0, 0.1]) * rng.standard_normal((2, 1)))
         with np.errstate(all="ignore"):
             gap = relative_gap(problem, u, guess)
         assert 1 - least / mean_loss(u) <= gap * (1 + 1e-5) + 1e-12 < np.inf
