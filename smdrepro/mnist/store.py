@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from smdrepro.mnist.digits import Digits
-from smdrepro.mnist.training import Run, Trained
+from smdrepro.mnist.training import NetworkSpec, Trained
 
 _SOURCES = (
     "kernels/*.py",
@@ -44,7 +44,7 @@ class Store:
         except OSError as error:
             raise OSError(f"cannot store networks in {self._folder}: {error}") from error
 
-    def load(self, run: Run) -> Trained | None:
+    def load(self, run: NetworkSpec) -> Trained | None:
         """None if the network is absent or its file is damaged, so that it is trained again."""
         try:
             with self._path(run).open("rb") as file, np.load(file) as arrays:
@@ -52,7 +52,7 @@ class Store:
         except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
             return None
 
-    def save(self, run: Run, network: Trained) -> None:
+    def save(self, run: NetworkSpec, network: Trained) -> None:
         """The file gets its name only once it is whole."""
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=self._folder) as scratch:
             partial = Path(scratch, "network")
@@ -62,6 +62,6 @@ class Store:
                 os.fsync(file.fileno())
             partial.replace(self._path(run))
 
-    def _path(self, run: Run) -> Path:
+    def _path(self, run: NetworkSpec) -> Path:
         key = hashlib.sha256(repr((run, self._inputs)).encode()).hexdigest()
         return self._folder / f"q{run.q:g}-start{run.start + 1}-{key[:32]}.npz"

@@ -24,7 +24,7 @@ from smdrepro.maps import bregman
 from smdrepro.mnist.digits import Digits
 from smdrepro.mnist.network import SparseDigits
 from smdrepro.mnist.store import Store, code_digest
-from smdrepro.mnist.training import Recipe, Run, Trained, training
+from smdrepro.mnist.training import NetworkSpec, Recipe, Trained, training
 from smdrepro.parts.base import parameter
 
 EXPONENTS = (1.1, 2.0, 3.0, 10.0)
@@ -145,7 +145,7 @@ def train_table(
     if all_by_sgd:
         mirrors = [(2.0, recipe.usual_step(2), shuffle) for shuffle in range(len(qs))]
     runs = [
-        Run(recipe, q, step, start, shuffle)
+        NetworkSpec(recipe, q, step, start, shuffle)
         for q, step, shuffle in mirrors
         for start in range(n_starts)
     ]
@@ -183,7 +183,7 @@ def _fractions(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
 
 
 def _load_or_train(
-    runs: list[Run],
+    runs: list[NetworkSpec],
     digits: Digits,
     folder: str | Path | None,
     executor: Executor | None,
@@ -198,7 +198,7 @@ def _load_or_train(
     )
     counting = Lock()
 
-    def keep(run: Run, network: Trained) -> None:
+    def keep(run: NetworkSpec, network: Trained) -> None:
         if store:
             store.save(run, network)
         with counting:
@@ -212,12 +212,12 @@ def _load_or_train(
 
 
 def _train(
-    runs: list[Run],
+    runs: list[NetworkSpec],
     data: SparseDigits,
     executor: Executor | None,
-    keep: Callable[[Run, Trained], None],
+    keep: Callable[[NetworkSpec, Trained], None],
 ) -> None:
-    def train_here(run: Run) -> Iterator[None]:
+    def train_here(run: NetworkSpec) -> Iterator[None]:
         for network in training(run, data):
             if network is not None:
                 keep(run, network)
@@ -232,7 +232,7 @@ def _train(
             keep(runs[index], network)
 
 
-def _train_on_worker(run: Run, code: str, data: SparseDigits) -> Trained | None:
+def _train_on_worker(run: NetworkSpec, code: str, data: SparseDigits) -> Trained | None:
     if code != code_digest():
         raise RuntimeError(
             "a worker has another version of smdrepro, Numba or NumPy than this process: install"

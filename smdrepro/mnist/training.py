@@ -51,8 +51,8 @@ class Recipe:
         return np.random.default_rng([self.seed, _ORDER_STREAM, start, shuffle])
 
 
-class Run(NamedTuple):
-    """One network. Runs with the same `start` share their initial weights.
+class NetworkSpec(NamedTuple):
+    """One network. Those with the same `start` share their initial weights.
 
     They share their batches too, if they have the same `shuffle`.
     """
@@ -74,7 +74,7 @@ class Trained(NamedTuple):
     test_accuracy: float
 
 
-def training(run: Run, data: SparseDigits) -> Iterator[Trained | None]:
+def training(run: NetworkSpec, data: SparseDigits) -> Iterator[Trained | None]:
     """Yield None wherever the work can be abandoned, and in the end the network."""
     recipe = run.recipe
     w0 = recipe.initial_weights(run.start, data.n_pixels + data.n_classes)
