@@ -87,7 +87,8 @@ def shift_to_level(psi: Any, path: Path, wanted: Pack) -> tuple[Pack, Pack]:
         # Once the miss is seen to be squaring itself, the last step needs no pass to confirm it.
         is_last = usable & (miss < sqrt(tolerance) / 64) & (miss**3 < epsilon(zero) * last_miss**2)
         if not any_lane(searching & ~is_last):
-            miss = select(searching, 0.0, miss)
+            rounding = epsilon(zero) * reach * slope / (size + abs(wanted))  # Of t itself.
+            miss = select(searching, rounding, miss)
             break
     return side * select(reach > 0.5 * largest(zero), inf, reach), miss
 

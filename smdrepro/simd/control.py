@@ -8,6 +8,7 @@ and so costs the kernel nothing. One that is a symbol becomes a branch in the ke
 
 import ast
 import functools
+import gc
 import inspect
 import linecache
 from collections.abc import Callable, Iterable
@@ -271,7 +272,15 @@ class _Call:
 @functools.cache
 def _definitions(source: str) -> dict[int, ast.FunctionDef]:
     """The decorated functions of a file, by their first lines."""
-    nodes = (x for x in ast.walk(ast.parse(source)) if isinstance(x, ast.FunctionDef))
+    # A collection could pass control to a thread that parses too, which Python 3.11 gets wrong.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        tree = ast.parse(source)
+    finally:
+        if was_collecting:
+            gc.enable()
+    nodes = (x for x in ast.walk(tree) if isinstance(x, ast.FunctionDef))
     return {node.decorator_list[0].lineno: node for node in nodes if node.decorator_list}
 
 

@@ -109,7 +109,7 @@ def draft(function: Callable[..., Any], leaves: Sequence[Any], triple: str = "")
         values = [convert(x, common_type(x)[0]) for x in arguments]
         return Symbol(unknown(common_type(0, *arguments)[0], callee.__name__, *values))
 
-    # Python 3.11 cannot parse source on two threads at once, as `@inline` would.
+    # One thread at a time, since `@inline` rewrites a syntax tree at its first use.
     with global_compiler_lock, _writing(builder, call_numba):
         answer = function(*map(symbol, leaves))
         result = types.none

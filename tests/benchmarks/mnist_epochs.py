@@ -18,7 +18,7 @@ import torch
 from smdrepro.engine.threads import thread_count
 from smdrepro.mnist import Digits, Recipe, load_digits, train_table
 from smdrepro.mnist.network import PIXEL_SCALE
-from smdrepro.mnist.table import EXPONENTS, STEPS
+from smdrepro.mnist.table import EXPONENTS
 
 
 def write_primal(q, z, w):
@@ -75,7 +75,7 @@ def torch_table(digits, recipe, n_starts, side_by_side):
     mean = train[0].mean(0)
     train[0].sub_(mean)
     test[0].sub_(mean)
-    runs = [(*mirror, k) for mirror in zip(EXPONENTS, STEPS, strict=True) for k in range(n_starts)]
+    runs = [(q, recipe.usual_step(q), k) for q in EXPONENTS for k in range(n_starts)]
     with ThreadPoolExecutor(thread_count() if side_by_side else 1) as pool:
         networks = list(
             pool.map(lambda run: torch_network(recipe, *run, train, test, digits.n_classes), runs)
