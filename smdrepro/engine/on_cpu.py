@@ -14,6 +14,7 @@ from smdrepro.kernels.job import HOW, RUNNING, Job, State, Window
 from smdrepro.kernels.loop import take_steps
 from smdrepro.parts.tables import StoredSamples
 from smdrepro.simd import inline, minimum
+from smdrepro.simd.fitted_powers import fine_table
 from smdrepro.simd.jit import Kernel
 from smdrepro.simd.packs import VECTOR_BYTES, lane_numbers
 from smdrepro.simd.teams import ManyRuns, ManyRunsInStep, OneRun, OneShortRun
@@ -100,7 +101,8 @@ def run_on_cpu(plan: Plan, on_progress: OnProgress) -> State:
     block = per_team * math.ceil(
         n_teams / (n_threads * math.ceil(total / n_threads / _WORK_PER_CALL))
     )
-    kernel, leaves = _run_teams.prepare(lanes, plan.job, state, Window(0, 0, 0), 0, 0, np.empty(0))
+    job = plan.job_with_tables(fine_table)
+    kernel, leaves = _run_teams.prepare(lanes, job, state, Window(0, 0, 0), 0, 0, np.empty(0))
     n_chunks = plan.size if per_team > 1 else -(-plan.size // lanes.width)
 
     def run_block(first: int) -> Iterator[None]:

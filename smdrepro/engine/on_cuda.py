@@ -20,10 +20,9 @@ from smdrepro.kernels.mirror_step import is_coordinatewise
 from smdrepro.parts.schedules import Schedule
 from smdrepro.simd import Pack, card_arrays, cards
 from smdrepro.simd.card_arrays import CardArray, Unread, arrays_of, small_to_host, to_card, to_host
+from smdrepro.simd.fitted_powers import coarse_table
 from smdrepro.simd.memory import gather
-from smdrepro.simd.powers import Power
-from smdrepro.simd.teams import PerRun, Swept, Team
-from smdrepro.simd.trees import map_trees
+from smdrepro.simd.teams import Swept, Team
 
 _FIRST_WORK = 2**30  # Coordinates visited in the first launch, before the card's speed is known.
 _FEWEST_BUSY_RUNS = 1024  # Fewer leave part of the card idle, and take no less time.
@@ -60,12 +59,7 @@ def _with_schedule(job: Job, schedule: Schedule | None) -> Job:
 
 
 def _job_for_card(plan: Plan) -> Job:
-    job, psi = _with_schedule(plan.job, _tabulated(plan, 0)), plan.job.algorithm.psi
-    if plan.dtype == np.float64:
-        psi = map_trees(
-            lambda x: x.fitted() if isinstance(x, Power) else x, psi, stop_at=(Power, PerRun)
-        )
-    return job._replace(algorithm=job.algorithm._replace(psi=psi))
+    return _with_schedule(plan.job_with_tables(coarse_table), _tabulated(plan, 0))
 
 
 def _widest_pack(plan: Plan) -> int:

@@ -38,6 +38,15 @@ class Plan(NamedTuple):
         count = len(range(self.n_runs)[runs]) if isinstance(runs, slice) else len(runs)
         return self._replace(job=some_runs(self.job, runs), n_runs=count)
 
+    def job_with_tables(self, table_for: Callable[[float], Any]) -> Job:
+        """Even a short run gets them, so that it rounds as the start of a long one does."""
+        algorithm = self.job.algorithm
+        if self.dtype != np.float64 or not algorithm.psi.step_powers:
+            return self.job
+        return self.job._replace(
+            algorithm=algorithm._replace(psi=algorithm.psi.with_tables(table_for))
+        )
+
     def window(self, start: int, length: int) -> Window:
         first_record = int(self.job.times[:-1].searchsorted(start)) if start else 0
         return Window(start, min(start + length, self.n_steps), first_record)

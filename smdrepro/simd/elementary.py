@@ -90,13 +90,15 @@ def expm1(x: Pack) -> Pack:
 @inline
 def scaled_sinh(x: Pack, scale: Any) -> Pack:
     """scale · sinh x, which may be finite where sinh x is not."""
-    n, r = _reduce(minimum(abs(x), _SATURATED))
+    n, r = _reduce(x)
     even, odd = _cosh_reduced(r * r), r * _sinh_reduced(r * r)
-    decay = add_exponent(like(x, 1.0), -2 * minimum(n, 40.0))
-    fraction = scale * ((1 - decay) * even + (1 + decay) * odd)
-    if rarely(any_lane(n > exponent_range(x))):
-        return with_sign(ldexp(fraction, n - 1), x)
-    return with_sign(fraction * add_exponent(like(x, 0.5), n), x)
+    up, down = add_exponent(like(x, 0.5), n), add_exponent(like(x, 0.5), -n)
+    found = scale * ((up - down) * even + (up + down) * odd)
+    if rarely(any_lane(abs(n) > exponent_range(x))):
+        size = ldexp(scale * (even + select(x < 0, -odd, odd)), abs(n) - 1)
+        size = select(abs(x) > _SATURATED, inf, size)
+        return select(abs(n) > exponent_range(x), with_sign(size, x), found)
+    return found
 
 
 @_or_numpy(np.tanh)

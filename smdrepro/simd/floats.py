@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -181,13 +181,14 @@ def small_divmod(n: Pack, divisor: Any) -> tuple[Pack, Pack]:
     return quotient, n - quotient * divisor
 
 
+def _horner(builder: ir.IRBuilder, terms: Sequence[ir.Value], x: ir.Value) -> ir.Value:
+    return functools.reduce(lambda total, c: _write_fma(builder, total, x, c), terms[::-1])
+
+
 def _two_chains(builder: ir.IRBuilder, terms: list[ir.Value], x: ir.Value) -> ir.Value:
     """Horner's rule for the even powers and for the odd: the fewest operations but one."""
     square = builder.fmul(x, x)
-    even, odd = (
-        functools.reduce(lambda total, c: _write_fma(builder, total, square, c), half[::-1])
-        for half in (terms[::2], terms[1::2])
-    )
+    even, odd = (_horner(builder, half, square) for half in (terms[::2], terms[1::2]))
     return _write_fma(builder, odd, x, even)
 
 
@@ -198,6 +199,21 @@ def _estrin(builder: ir.IRBuilder, terms: list[ir.Value], x: ir.Value) -> ir.Val
         terms = [_write_fma(builder, high, x, low) for low, high in pairs] + odd_one
         x = builder.fmul(x, x)
     return terms[0]
+
+
+def _write_polynomial(builder: ir.IRBuilder, x: ir.Value, *terms: ir.Value) -> ir.Value:
+    if on_gpu():  # Other threads hide the wait.
+        return _horner(builder, terms, x)
+    # A narrow pack has no other work to hide a long chain of operations behind.
+    scheme = _estrin if lanes_in(x.type) <= 8 else _two_chains
+    return _write_fma(builder, scheme(builder, list(terms[1:]), x), x, terms[0])
+
+
+@lanewise(_write_polynomial)
+def polynomial(x: Pack, *coefficients: Any) -> Pack:
+    """With the constant term first."""
+    x = np.asarray(x)
+    return np.polyval(np.array(coefficients[::-1], x.dtype), x)
 
 
 def series(term: Callable[[int], float], low: float, high: float) -> Callable[[Pack], Pack]:
@@ -214,15 +230,4 @@ def series(term: Callable[[int], float], low: float, high: float) -> Callable[[P
                 return kept.tolist()
             kept = (kept - error * ripple)[:-1]
 
-    def write(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-        head, *terms = (filled(x, number) for number in coefficients(_format(x).dtype))
-        # A narrow pack has no other work to hide a long chain of operations behind.
-        scheme = _estrin if lanes_in(x.type) <= 8 and not on_gpu() else _two_chains
-        return _write_fma(builder, scheme(builder, terms, x), x, head)
-
-    @lanewise(write)
-    def polynomial(x: Pack) -> Pack:
-        x = np.asarray(x)
-        return np.polyval(np.array(coefficients(x.dtype)[::-1], x.dtype), x)
-
-    return polynomial
+    return lambda x: polynomial(x, *coefficients(x.dtype))

@@ -1,19 +1,16 @@
 """Powers xᵖ for x ≥ 0."""
 
-import functools
+from collections.abc import Callable
 from math import factorial, inf
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial.polynomial import polyfromroots
 
 from smdrepro.simd.control import inline, rarely
 from smdrepro.simd.elementary import LN2, log_near_one
 from smdrepro.simd.floats import (
     add_exponent,
-    bits_from_float,
     exponent_range,
-    float_from_bits,
     fma,
     frexp,
     ldexp,
@@ -23,13 +20,10 @@ from smdrepro.simd.floats import (
     sqrt,
     with_sign,
 )
-from smdrepro.simd.memory import gather
 from smdrepro.simd.packs import Pack, any_lane, clip, for_symbols, like, maximum, select
 from smdrepro.simd.trees import Fixed
 
 _LARGEST_MULTIPLIED = 128
-_LARGEST_FITTED, _FITTED_DEGREE, _SERIES_TERMS = 8.0, 16, 48
-_BITS_OF_ONE, _BITS_OF_ROOT_HALF = np.array([1, 0.5**0.5]).view(np.int64).tolist()
 _exp2_reduced = series(lambda k: LN2**k / factorial(k), -0.51, 0.51)
 
 
@@ -70,61 +64,12 @@ def _multiplied(x: Pack, halves: int) -> Pack:
     return half * half
 
 
-class Fit(NamedTuple):
-    """For one exponent, xᵖ = mᵖ · 2ᵉᵖ in float64, by a polynomial in m − 1 and a table over e.
-
-    That is half the arithmetic of `general_power`, for one more load, which suits a GPU.
-    """
-
-    coefficients: tuple[float, ...]  # From the highest power down.
-    scales: Any  # By the exponent's bits.
-    reach: int  # The table serves for |e| up to this.
-
-    @inline
-    def raised(self, x: Pack, exponent: Any) -> Pack:
-        # On the bits, since a GPU would compare floats in its float64 unit.
-        bits = bits_from_float(x)
-        shifted = bits + (_BITS_OF_ONE - _BITS_OF_ROOT_HALF)
-        e = shifted >> 52
-        if rarely(any_lane(((e < 1023 - self.reach) | (e > 1023 + self.reach)) & (bits != 0))):
-            return general_power(x, exponent)
-        t = float_from_bits((shifted & (2**52 - 1)) + _BITS_OF_ROOT_HALF) - 1.0
-        total = like(t, self.coefficients[0])
-        for coefficient in self.coefficients[1:]:
-            total = fma(total, t, coefficient)
-        return fma(total, t, 1.0) * gather(self.scales, e)
-
-
-@functools.cache
-def _ripples() -> list[Any]:
-    """The monic Chebyshev polynomials of each degree, on the range of m − 1."""
-    low, high = 0.5**0.5 - 1, 2**0.5 - 1
-    nodes = (np.cos(np.pi * (np.arange(n) + 0.5) / max(n, 1)) for n in range(_SERIES_TERMS))
-    return [polyfromroots((high + low) / 2 + (high - low) / 2 * x) for x in nodes]
-
-
-@functools.lru_cache(64)
-def fit_for(p: float) -> Fit | None:
-    """None for an exponent so large that rounding in the polynomial would show."""
-    if p > _LARGEST_FITTED:
-        return None
-    # The binomial series of ((1 + t)ᵖ − 1) / t, economised. So 1ᵖ is exactly 1.
-    counts = np.arange(_SERIES_TERMS)
-    terms = np.cumprod((p - counts) / (counts + 1))
-    for degree in range(_SERIES_TERMS - 1, _FITTED_DEGREE - 1, -1):
-        terms = (terms - terms[-1] * _ripples()[degree])[:-1]
-    reach = int(1000 / max(p, 1.0))
-    scales = np.zeros(1024 + reach)
-    scales[1023 - reach :] = np.ldexp(1.0, np.arange(-reach, reach + 1)) ** p
-    return Fit(tuple(terms[::-1].tolist()), scales, reach)
-
-
 class Power(NamedTuple):
-    """The function x ↦ xᵖ for a p > 0, which multiplies if p is a small multiple of ½."""
+    """The function x ↦ xᵖ, which multiplies if p is a small positive multiple of ½."""
 
     exponent: Any
     halves: int = Fixed(0)  # 2p if it multiplies.
-    fit: Fit | None = None
+    table: Any = None  # See `fitted_powers.py`.
 
     @classmethod
     def of(cls, exponent: float) -> "Power":
@@ -135,15 +80,15 @@ class Power(NamedTuple):
             return cls(halves / 2, Fixed(halves))
         return cls(exponent)
 
-    def fitted(self) -> "Power":
-        """The same function, with a `Fit` where one applies."""
+    def fitted(self, table_for: Callable[[float], Any]) -> "Power":
+        """The same function, with a table unless it multiplies or is swept."""
         if self.halves or not isinstance(self.exponent, float):
             return self
-        return self._replace(fit=fit_for(self.exponent))
+        return self._replace(table=table_for(self.exponent))
 
     def __call__(self, x: Pack) -> Pack:
-        if self.fit is not None and x.dtype == np.float64:
-            return self.fit.raised(x, self.exponent)
+        if self.table is not None and x.dtype == np.float64:
+            return self.table.raised(x, self.exponent)
         return _multiplied(x, self.halves) if self.halves else general_power(x, self.exponent)
 
     def signed(self, x: Pack) -> Pack:

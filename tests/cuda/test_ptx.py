@@ -14,7 +14,7 @@ from problems import ALL_RECORDS, problem
 
 import smdrepro as smd
 from smdrepro.engine import card_reductions, on_cuda
-from smdrepro.simd import cards, powers
+from smdrepro.simd import cards
 from smdrepro.simd.card_arrays import CardArray
 
 pytest.importorskip("numba_cuda")
@@ -107,7 +107,7 @@ def test_a_thread_for_each_run(launched, potential, most):
 
 
 def test_the_fitted_power_halves_the_general_one(launched, monkeypatch):
-    monkeypatch.setattr(powers, "fit_for", lambda p: None)
+    monkeypatch.setattr(on_cuda, "coarse_table", lambda p: None)
     assert float64_per_coordinate(launched(batch, 8, potential=smd.QNorm(1.7))) > 36
 
 

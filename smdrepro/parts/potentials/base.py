@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class Potential(Part):
     separable = True
     is_euclidean = False  # Whether primal(z) = z.
     is_exponential = False  # Whether primal(z) = eᶻ.
+    step_powers: tuple[str, ...] = ()  # The attributes that are a `Power` which each step raises.
 
     def value(self, w: Pack) -> Pack:
         raise NotImplementedError
@@ -114,6 +115,11 @@ class Potential(Part):
         with np.errstate(all="ignore"):
             w = float(self.weight(np.zeros(1))[0])
         return w if np.isfinite(w) else None
+
+    def with_tables(self, table_for: Callable[[float], Any]) -> Self:
+        """The same potential, made quicker for a long run in float64."""
+        fitted = {name: getattr(self, name).fitted(table_for) for name in self.step_powers}
+        return self.with_attributes(**fitted) if fitted else self
 
     def weight(self, z: Pack) -> Pack:
         """`primal`, but ±∞ where no w has this dual, so that it never falls as z rises."""

@@ -24,6 +24,7 @@ class QNorm(Potential):
     """ψ(w) = Σ|w|^q / q, for q > 1."""
 
     dual_range = (-inf, inf)
+    step_powers: tuple[str, ...] = ("to_primal",)
 
     def __init__(self, q: float) -> None:
         self.q = parameter("q", q, above=1)

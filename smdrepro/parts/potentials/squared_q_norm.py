@@ -10,13 +10,13 @@ from smdrepro.simd import Pack, inline, like, maximum, select
 from smdrepro.simd.elementary import exp_remainder, log1p
 from smdrepro.simd.floats import frexp, ldexp
 from smdrepro.simd.norms import PNorm, Unit, largest_entry
-from smdrepro.simd.powers import Power, general_power
+from smdrepro.simd.powers import Power
 from smdrepro.simd.views import View
 
 
-def _norm_factor(total: Pack, r: Power) -> Pack:
-    """‖u‖^(1 − r) from total = Σ|u|^(1 + r), and 0 for the zero vector."""
-    return general_power(total, (1 - r.exponent) / (1 + r.exponent))
+def _norm_factor(r: Power) -> Power:
+    """Σ|u|^(1 + r) ↦ ‖u‖^(1 − r), which is 0 for the zero vector."""
+    return Power((1 - r.exponent) / (1 + r.exponent))
 
 
 @inline
@@ -28,15 +28,15 @@ def _norm_gradient(r: Power, source: View, target: View) -> None:
         u = unit.measure(source[chunk])
         target[chunk] = raised = r.signed(u)
         total = total + raised * u
-    target.rescale(unit.size * _norm_factor(team.sum(total), r))
+    target.rescale(unit.size * _norm_factor(r)(team.sum(total)))
 
 
 class _ByNorm(Rescaling):
-    def __init__(self, to_primal: Power) -> None:
-        self.to_primal = to_primal
+    def __init__(self, to_factor: Power) -> None:
+        self.to_factor = to_factor
 
     def factor(self, z: View, total: Pack, is_read: Any) -> Pack:
-        return _norm_factor(total, self.to_primal)
+        return self.to_factor(total)
 
 
 class SquaredQNorm(QNorm):
@@ -46,6 +46,11 @@ class SquaredQNorm(QNorm):
     """
 
     separable = False
+    step_powers = ("to_primal", "to_factor")
+
+    def __init__(self, q: float) -> None:
+        super().__init__(q)
+        self.to_factor = _norm_factor(self.to_primal)
 
     def convexity(self, extent: Extent) -> Convexity:
         return Convexity(self.q - 1 if self.q <= 2 else 0.0, self.q)
@@ -57,7 +62,7 @@ class SquaredQNorm(QNorm):
         _norm_gradient(self.to_primal, z, w)
 
     def rescaling(self) -> Rescaling:
-        return _ByNorm(self.to_primal)
+        return _ByNorm(self.to_factor)
 
     def total(self, w: View) -> Pack:
         return 0.5 * PNorm(self.q).squared(w)
@@ -75,11 +80,11 @@ class SquaredQNorm(QNorm):
             sum_w, sum_v = sum_w + self.mirror(a) * a, sum_v + gradient * b
             inner, plain = inner + gradient * (a - b), plain + self.divergence(a, b)
         total_w, total_v, linear, gap = map(team.sum, (sum_w, sum_v, inner, plain))
-        factor, k = _norm_factor(total_v, self.to_dual), 2 / self.q
+        factor, k = _norm_factor(self.to_dual)(total_v), 2 / self.q
         growth = log1p(self.q * (gap + linear) / total_v)
         bend = exp_remainder(k * growth) - k * exp_remainder(growth)
         near = factor * (gap + 0.5 * total_v * bend)
-        far = 0.5 * total_w * _norm_factor(total_w, self.to_dual) - factor * (
+        far = 0.5 * total_w * _norm_factor(self.to_dual)(total_w) - factor * (
             0.5 * total_v + linear
         )
         scaled = maximum(select(abs(growth) < 0.5, near, far), 0.0)
@@ -97,6 +102,6 @@ class SquaredQNorm(QNorm):
             level, size, norm = level + x * raised, size + abs(x * raised), norm + raised * u
             slope = slope + select(moves, x * x * self.primal_slope(u, raised), 0.0)
         total, inner = team.sum(norm), team.sum(level)
-        factor = _norm_factor(total, self.to_primal)
+        factor = self.to_factor(total)
         curvature = team.sum(slope) + (1 - self.to_primal.exponent) * inner * inner / total
         return unit.size * factor * inner, factor * curvature, unit.size * factor * team.sum(size)

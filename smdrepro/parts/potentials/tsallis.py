@@ -21,6 +21,7 @@ class Tsallis(Potential):
 
     lowest = 0.0
     dual_range = (-inf, 0.0)
+    step_powers = ("to_primal",)
 
     def __init__(self, alpha: float) -> None:
         self.alpha = parameter("alpha", alpha, above=0, below=1)
