@@ -3,21 +3,23 @@
 import functools
 import math
 import os
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
+import numba
 import numpy as np
 
 from smdrepro.engine.plan import OnProgress, Plan
-from smdrepro.engine.threads import share_out, thread_count
+from smdrepro.engine.threads import share_out, thread_count, work_together
 from smdrepro.kernels.job import HOW, RUNNING, Job, State, Window
 from smdrepro.kernels.loop import take_steps
 from smdrepro.parts.tables import StoredSamples
 from smdrepro.simd import inline, minimum
 from smdrepro.simd.fitted_powers import fine_table
-from smdrepro.simd.jit import Kernel
+from smdrepro.simd.jit import Compiled, Kernel
 from smdrepro.simd.packs import VECTOR_BYTES, lane_numbers
 from smdrepro.simd.teams import ManyRuns, ManyRunsInStep, OneRun, OneShortRun
+from smdrepro.simd.threaded_team import Meeting, OneRunOnThreads, piece_count
 from smdrepro.simd.trees import Fixed
 
 # In coordinates visited: one call into a kernel, and the least that repays waking a thread.
@@ -28,6 +30,7 @@ _LONGEST_IN_STEP = 2**15  # Beyond this, a team's vectors leave the cache.
 _CORES = os.cpu_count() or 1
 _TEAM_BYTES = 128
 _FEWEST_TEAMS = {64: 0.5, 128: 2, 256: 4}  # By the bytes in a team's pack.
+_NO_STEPS, _NO_ROOM = Window(0, 0, 0), np.empty(0)  # Only their types count.
 
 
 class Lanes(NamedTuple):
@@ -55,6 +58,10 @@ def _repays_teams(plan: Plan, width: int) -> bool:
     return fills_machine or n_runs >= min(plan.size // 2, 256)
 
 
+def _n_pieces(job: Job, size: int) -> int:
+    return piece_count(size * job.algorithm.psi.cost)
+
+
 def choose_lanes(plan: Plan) -> Lanes:
     """The choice ignores the thread count, so that results do not depend on it."""
     source, size, itemsize = plan.job.source, plan.size, plan.dtype.itemsize
@@ -64,7 +71,10 @@ def choose_lanes(plan: Plan) -> Lanes:
         usual = four_vectors = four_vectors // 2
     if plan.is_sparse:
         return _lanes(OneRun, 1 if plan.job.algorithm.psi.is_euclidean else 4)
-    in_step = isinstance(source, StoredSamples) and source.is_shared
+    is_stored = isinstance(source, StoredSamples)
+    if is_stored and plan.n_runs_in_all == 1 and _n_pieces(plan.job, size) > 1:
+        return _lanes(OneRunOnThreads, four_vectors)
+    in_step = is_stored and source.is_shared
     if size <= (_LONGEST_IN_STEP if in_step else 96) and not plan.is_staggered:
         for width in (four_vectors if in_step and size <= 2048 else usual, usual, narrowest):
             if _repays_teams(plan, width):
@@ -90,9 +100,48 @@ def _run_teams(
         )
 
 
+@Kernel
+def _run_on_threads(
+    width: int, job: Job, state: State, window: Window, meeting: Meeting, thread: int, room: Any
+) -> None:
+    dual = state.dual.values
+    layout = lane_numbers(1), dual.shape[1], width, dual.dtype, room
+    take_steps(job, state, window, OneRunOnThreads(*layout, meeting=meeting, thread=thread))
+
+
+# Takes a range of runs through a window, with this room for their vectors.
+_Advance: TypeAlias = Callable[[Window, range, Any], object]
+
+
+def _in_teams(lanes: Lanes, job: Job, state: State) -> tuple[Compiled, _Advance]:
+    kernel, leaves = _run_teams.prepare(lanes, job, state, _NO_STEPS, 0, 0, _NO_ROOM)
+
+    def advance(window: Window, runs: range, room: Any) -> None:
+        kernel.call((*leaves[:-6], *window, runs.start, runs.stop, room))
+
+    return kernel, advance
+
+
+def _on_threads(lanes: Lanes, job: Job, state: State, n_threads: int) -> tuple[Compiled, _Advance]:
+    n_pieces = _n_pieces(job, state.dual.values.shape[1])
+    placeholders = _NO_STEPS, Meeting.of(n_pieces, 1), 0, _NO_ROOM
+    kernel, leaves = _run_on_threads.prepare(lanes.width, job, state, *placeholders)
+    n_threads = min(n_threads, max(n_pieces // 4, 2))  # Each one lengthens the meetings.
+    if numba.config.DISABLE_JIT:  # As plain Python, threads would not share their vectors.
+        n_threads = 1
+
+    def advance(window: Window, runs: range, room: Any) -> None:
+        def work(meeting: Meeting, thread: int) -> None:
+            kernel.call((*leaves[:-7], *window, *meeting, thread, room))
+
+        work_together(work, n_pieces, n_threads)
+
+    return kernel, advance
+
+
 def run_on_cpu(plan: Plan, on_progress: OnProgress) -> State:
     state, lanes, work = plan.new_state(), choose_lanes(plan), plan.work_per_step
-    per_team = lanes.runs_per_team
+    job, per_team = plan.job_with_tables(fine_table), lanes.runs_per_team
     length = int(min(max(_WORK_PER_CALL / (per_team * work), 1), _LONGEST_WINDOW))
     n_teams = -(-plan.n_runs // per_team)
     # A long job has many blocks for each thread, which evens out their finishing times.
@@ -101,19 +150,22 @@ def run_on_cpu(plan: Plan, on_progress: OnProgress) -> State:
     block = per_team * math.ceil(
         n_teams / (n_threads * math.ceil(total / n_threads / _WORK_PER_CALL))
     )
-    job = plan.job_with_tables(fine_table)
-    kernel, leaves = _run_teams.prepare(lanes, job, state, Window(0, 0, 0), 0, 0, np.empty(0))
+    if lanes.team_class is OneRunOnThreads:
+        kernel, advance = _on_threads(lanes, job, state, n_threads)
+    else:
+        kernel, advance = _in_teams(lanes, job, state)
     n_chunks = plan.size if per_team > 1 else -(-plan.size // lanes.width)
 
     def run_block(first: int) -> Iterator[None]:
-        last, room = min(first + block, plan.n_runs), kernel.room(n_chunks * lanes.width)
+        runs, room = range(plan.n_runs)[first : first + block], kernel.room(n_chunks * lanes.width)
+        how = state.status.values[first : first + block, HOW]
         for start in range(0, max(plan.n_steps, 1), length):
             window = plan.window(start, length)
-            kernel.call((*leaves[:-6], *window, first, last, room))
-            on_progress((last - first) * (window.stop - start))
+            advance(window, runs, room)
+            on_progress(len(runs) * (window.stop - start))
             yield
-            if window.stop < plan.n_steps and RUNNING not in state.status.values[first:last, HOW]:
-                on_progress((last - first) * (plan.n_steps - window.stop))
+            if window.stop < plan.n_steps and RUNNING not in how:
+                on_progress(len(runs) * (plan.n_steps - window.stop))
                 return
 
     share_out(run_block, range(0, plan.n_runs, block))

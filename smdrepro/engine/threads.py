@@ -6,15 +6,20 @@ two threads call in, or hang after a fork.
 
 import functools
 import os
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numba
 
+from smdrepro.simd.threaded_team import Meeting
+
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 PIECE = 2**16  # Fixed, so that sums do not depend on the number of threads.
+_IDLE_FACTOR = 8  # On a busy machine, only one part in so many of the time goes on trying threads.
 
 
 def thread_count() -> int:
@@ -27,8 +32,40 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(thread_count() - 1, 1), thread_name_prefix="smdrepro")
 
 
+class _Partners:
+    """Threads that wait for each other, so they have a pool of their own and serve one caller."""
+
+    def __init__(self) -> None:
+        self.pool, self.in_use = _pool.__wrapped__(), threading.Lock()
+        self.idle_until = 0.0
+
+
+_partners = functools.cache(_Partners)
+
 if hasattr(os, "register_at_fork"):  # Windows has no fork.
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_partners.cache_clear)
+
+
+def work_together(work: Callable[[Meeting, int], object], n_pieces: int, n_threads: int) -> None:
+    """Call work(meeting, thread) on that many threads at once, or on one if the cores are busy."""
+    partners, began = _partners(), time.perf_counter()
+    if n_threads == 1 or began < partners.idle_until or not partners.in_use.acquire(False):
+        work(Meeting.of(n_pieces, 1), 0)
+        return
+    meeting = Meeting.of(n_pieces, n_threads)
+    try:
+        helpers = [partners.pool.submit(work, meeting, thread) for thread in range(1, n_threads)]
+        work(meeting, 0)
+        for helper in helpers:
+            helper.result()
+    except BaseException:
+        meeting.cancel()
+        raise
+    finally:
+        partners.in_use.release()
+    if meeting.broke_up:
+        partners.idle_until = began + _IDLE_FACTOR * (time.perf_counter() - began)
 
 
 def share_out(work: Callable[[Task], Iterable[object]], tasks: Iterable[Task]) -> None:

@@ -91,11 +91,12 @@ class Minibatch(Node):
         samples = [run.samples.next() for _ in range(count)]
         team, first = run.team, samples[0].row
         w, total = first.beside(run.point.w), first.beside(self.sum)
-        products = [team.zero] * count
-        for chunk in first.chunks():
-            pairs = zip(products, samples, strict=True)
-            products = [so_far + w[chunk] * sample.row[chunk] for so_far, sample in pairs]
-        activations = list(map(team.sum, products))
+
+        def products(chunk: Any) -> list[Pack]:
+            weights, *rows = w[chunk], *(sample.row[chunk] for sample in samples)
+            return [weights * row for row in rows]
+
+        activations = team.totals(products, count, first.chunks())
         seen, self.latest.value = zip(samples, activations, strict=True), activations[0]
         slopes = [run.slope(sample, activation, 1 / self.size) for sample, activation in seen]
         for chunk in first.chunks():

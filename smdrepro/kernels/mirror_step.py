@@ -5,9 +5,10 @@
 The state is the dual variable z = ∇ψ(w), from which w is derived.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
-from smdrepro.parts.constraints.base import Constraint, Rescaling
+from smdrepro.parts.constraints.base import Constraint
 from smdrepro.parts.potentials.base import Potential
 from smdrepro.simd import Pack, any_lane, inline, rarely
 from smdrepro.simd.views import View
@@ -42,7 +43,7 @@ def mirror_step(point: Iterate, move: Move, next_row: View, keep_w: Any = True) 
     psi, region = point.psi, point.region
     dense = move.direction.is_dense and next_row.is_dense
     if dense and (point.rescaling or is_coordinatewise(psi, region)):
-        return _in_one_pass(point, move, next_row, keep_w, point.rescaling)
+        return _in_one_pass(point, move, next_row, keep_w)
     direction = move.direction
     origin, z = direction.beside(move.origin), direction.beside(point.z)
     z.fill(lambda chunk: _updated(region, origin[chunk], move, chunk))
@@ -58,35 +59,37 @@ def _updated(region: Constraint, origin: Pack, move: Move, chunk: Any) -> Pack:
 
 
 @inline
-def _in_one_pass(
-    point: Iterate, move: Move, next_row: View, keep_w: Any, rescaling: Rescaling | None
-) -> Pack:
-    psi, region, z, w, team = point.psi, point.region, point.z, point.w, point.z.team
-    product = terms = team.zero
-    for chunk in team.chunks():
-        origin = move.origin[chunk]
-        if rescaling is not None:
-            origin = rescaling.current(origin)
-        z[chunk] = dual = team.adopt(_updated(region, origin, move, chunk))
-        weights = psi.weight(dual)
-        if w is not z and (team.is_short or rarely(keep_w)):  # In registers, a branch costs more.
-            w[chunk] = region.clip_primal(weights, chunk) if region.is_box else weights
-        product = product + weights * next_row[chunk]
-        next_row.read_ahead(chunk)
-        if rescaling is not None:
-            terms = terms + rescaling.term(team, chunk, dual, weights)
+def _step_chunk(point: Iterate, move: Move, next_row: View, keep_w: Any, chunk: Any) -> list[Pack]:
+    """Return its terms of the product, and of the rescaling's sum."""
+    region, rescaling, team = point.region, point.rescaling, point.z.team
+    origin = move.origin[chunk] if rescaling is None else rescaling.current(move.origin[chunk])
+    point.z[chunk] = dual = team.adopt(_updated(region, origin, move, chunk))
+    weights = point.psi.weight(dual)
+    # In registers, a branch costs more than it spares.
+    if point.w is not point.z and (team.is_short or rarely(keep_w)):
+        point.w[chunk] = region.clip_primal(weights, chunk) if region.is_box else weights
+    next_row.read_ahead(chunk)
+    row = next_row[chunk]
+    terms = [] if rescaling is None else [rescaling.term(team, chunk, dual, weights)]
+    return [weights * row, *terms]
+
+
+@inline
+def _in_one_pass(point: Iterate, move: Move, next_row: View, keep_w: Any) -> Pack:
+    z, w, rescaling = point.z, point.w, point.rescaling
+    step_chunk = partial(_step_chunk, point, move, next_row, keep_w)
     if rescaling is None:
-        return team.sum(product)
-    total = team.sum(terms)
+        return z.team.totals(step_chunk, 1)[0]
+    product, total = z.team.totals(step_chunk, 2)
     limit = rescaling.limit(total)
     if rarely(any_lane((total > limit) | (total < 1 / limit))):
-        region.project(psi, z, w)
+        point.region.project(point.psi, z, w)
         rescaling.forget()
         return next_row.dot(w)
     factor = rescaling.factor(z, total, keep_w)
     if keep_w:
         w.rescale(factor)
-    return team.sum(product) * factor
+    return product * factor
 
 
 @inline

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 
 from smdrepro.simd.packs import Pack, call_llvm, for_symbols, lane_numbers, type_name, width_of
 from smdrepro.simd.symbols import (
@@ -271,3 +271,28 @@ def _write_prefetch(pointer: Pointer, offset: Any) -> None:
 @for_symbols(_write_prefetch)
 def prefetch(memory: Memory, offset: Any) -> None:
     """Ask the CPU for a cache line early. Any address is safe."""
+
+
+def _write_load_shared(pointer: Pointer, offset: Any) -> Symbol:
+    return Symbol(WRITING.builder.load_atomic(at(pointer, offset).llvm, "acquire", 8))
+
+
+@for_symbols(_write_load_shared)
+def load_shared(memory: Memory, offset: Any) -> Any:
+    """An int64 that another thread stores. All that it wrote before that is then visible too."""
+    return at(memory, offset)[0]
+
+
+def _write_store_shared(pointer: Pointer, offset: Any, x: Any) -> None:
+    WRITING.builder.store_atomic(convert(x, INT64), at(pointer, offset).llvm, "release", 8)
+
+
+@for_symbols(_write_store_shared)
+def store_shared(memory: Memory, offset: Any, x: Any) -> None:
+    at(memory, offset)[0] = x
+
+
+def pause() -> None:
+    """Idle for some tens of nanoseconds, in a loop that waits for another thread."""
+    if WRITING.builder is not None and binding.get_process_triple().startswith("x86"):
+        call_llvm("llvm.x86.sse2.pause", ir.VoidType())

@@ -6,7 +6,8 @@ against these few operations, so it serves the CPU's teams here and the GPU's in
 """
 
 import copy
-from collections.abc import Callable, Iterable
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -97,12 +98,26 @@ class Team:
         return lane_max(x)
 
     @inline
+    def lane_totals(
+        self, terms: Callable[[Any], Sequence[Pack]], count: int, chunks: Any
+    ) -> list[Pack]:
+        sums = [self.zero] * count
+        for chunk in chunks:
+            sums = list(map(operator.add, sums, terms(chunk)))
+        return sums
+
+    def totals(
+        self, terms: Callable[[Any], Sequence[Pack]], count: int, chunks: Any = None
+    ) -> list[Pack]:
+        """The sums over the coordinates of the `count` packs in terms(chunk), in one pass.
+
+        A product fuses with its sum only if nothing between them branches, as a load may.
+        """
+        found = self.lane_totals(terms, count, self.chunks() if chunks is None else chunks)
+        return [self.sum(x) for x in found]
+
     def total(self, term: Callable[[Any], Pack], chunks: Any = None) -> Pack:
-        """The sum of term(chunk) over the coordinates."""
-        total = self.zero
-        for chunk in self.chunks() if chunks is None else chunks:
-            total = total + term(chunk)
-        return self.sum(total)
+        return self.totals(lambda chunk: [term(chunk)], 1, chunks)[0]
 
     @inline
     def peak(self, term: Callable[[Any], Pack], chunks: Any = None, least: float = 0.0) -> Pack:

@@ -1,6 +1,6 @@
 """What every potential has, and how it is derived from three formulas."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 from smdrepro.parts.base import Part
 from smdrepro.parts.constraints.base import Extent, Rescaling
 from smdrepro.parts.roots import Path
-from smdrepro.simd import Pack, inline, like, maximum, select
+from smdrepro.simd import Pack, like, maximum, select
 from smdrepro.simd.floats import epsilon, sqrt
 from smdrepro.simd.powers import Power
 from smdrepro.simd.trees import Whole
@@ -36,7 +36,7 @@ class Potential(Part):
 
     formulas = ("value", "mirror", "primal")
     follow_from_formulas = (
-        *("dual_range", "is_euclidean", "is_exponential", "convexity"),
+        *("dual_range", "is_euclidean", "is_exponential", "cost", "convexity"),
         *("primal_slope", "divergence", "divergence_from_dual", "distance_from"),
     )
 
@@ -46,6 +46,7 @@ class Potential(Part):
     separable = True
     is_euclidean = False  # Whether primal(z) = z.
     is_exponential = False  # Whether primal(z) = eᶻ.
+    cost = 5  # A step's time over a Euclidean one's, roughly. It decides when threads pay.
     step_powers: tuple[str, ...] = ()  # The attributes that are a `Power` which each step raises.
 
     def value(self, w: Pack) -> Pack:
@@ -170,14 +171,12 @@ class Potential(Part):
         """(w, z) ↦ D_ψ(u, w) for use at every step, so it may trade relative accuracy for speed."""
         return lambda w, z: self.total_divergence(u, w, z)
 
-    @inline
-    def level_along(self, path: Path, t: Pack) -> tuple[Pack, Pack, Pack]:
+    def level_along(self, path: Path, t: Pack) -> Sequence[Pack]:
         """⟨x, w⟩ at the shift t, how fast it falls with t, and the size of its terms."""
-        team = path.team
-        level = slope = size = team.zero
-        for chunk in path.chunks():
+
+        def terms(chunk: Any) -> list[Pack]:
             x, dual, moves = path.at(chunk, t)
             w = self.weight(dual)
-            level, size = level + x * w, size + abs(x * w)
-            slope = slope + select(moves, x * x * self.primal_slope(dual, w), 0.0)
-        return team.sum(level), team.sum(slope), team.sum(size)
+            return [x * w, select(moves, x * x * self.primal_slope(dual, w), 0.0), abs(x * w)]
+
+        return path.team.totals(terms, 3, path.chunks())

@@ -15,6 +15,7 @@ class ElasticNet(Potential):
     """ψ(w) = l1‖w‖₁ + ½‖w‖², which gives sparse Kaczmarz. The mirror map takes 0 to 0."""
 
     dual_range = (-inf, inf)
+    cost = 1
 
     def __init__(self, l1: float) -> None:
         self.l1 = parameter("l1", l1, at_least=0)

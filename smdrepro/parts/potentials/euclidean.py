@@ -12,6 +12,7 @@ class Euclidean(Potential):
 
     dual_range = (-inf, inf)
     is_euclidean = True
+    cost = 1
 
     def value(self, w: Pack) -> Pack:
         return 0.5 * w * w

@@ -33,6 +33,11 @@ class QNorm(Potential):
             1 / self.to_primal.exponent if self.to_primal.halves else self.q - 1
         )
 
+    @property
+    def cost(self) -> int:  # type: ignore[override]
+        halves = self.to_primal.halves
+        return 1 if halves and halves % 2 == 0 else super().cost
+
     def general(self) -> Self:
         return self.with_attributes(
             to_primal=Power(self.to_primal.exponent), to_dual=Power(self.to_dual.exponent)

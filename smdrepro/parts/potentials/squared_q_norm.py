@@ -1,12 +1,13 @@
 """The potential of the p-norm algorithm."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from smdrepro.parts.constraints.base import Extent, Rescaling
 from smdrepro.parts.potentials.base import Convexity
 from smdrepro.parts.potentials.q_norm import QNorm
 from smdrepro.parts.roots import Path
-from smdrepro.simd import Pack, inline, like, maximum, select
+from smdrepro.simd import Pack, like, maximum, select
 from smdrepro.simd.elementary import exp_remainder, log1p
 from smdrepro.simd.floats import frexp, ldexp
 from smdrepro.simd.norms import PNorm, Unit, largest_entry
@@ -19,16 +20,16 @@ def _norm_factor(r: Power) -> Power:
     return Power((1 - r.exponent) / (1 + r.exponent))
 
 
-@inline
 def _norm_gradient(r: Power, source: View, target: View) -> None:
     """∇½‖v‖² for the norm of index 1 + r. The mirror map and its inverse both have this form."""
     team, unit = source.team, Unit.of(largest_entry(source))
-    total = team.zero
-    for chunk in team.chunks():
+
+    def term(chunk: Any) -> Pack:
         u = unit.measure(source[chunk])
         target[chunk] = raised = r.signed(u)
-        total = total + raised * u
-    target.rescale(unit.size * _norm_factor(r)(team.sum(total)))
+        return raised * u
+
+    target.rescale(unit.size * _norm_factor(r)(team.total(term)))
 
 
 class _ByNorm(Rescaling):
@@ -67,19 +68,18 @@ class SquaredQNorm(QNorm):
     def total(self, w: View) -> Pack:
         return 0.5 * PNorm(self.q).squared(w)
 
-    @inline
     def total_divergence(self, w: View, v: View, dual: View | None = None) -> Pack:
         """With S = Σ|v|^q and h(S) = ½S^(2/q), D is h's own divergence plus q h′(S) D_QNorm."""
         # A power of two rescales without rounding, which nearly equal points could not afford.
         team, peak = w.team, maximum(largest_entry(w), largest_entry(v))
         shift = frexp(select(peak > 0, peak, 1.0))[1]
-        sum_w = sum_v = inner = plain = team.zero
-        for chunk in team.chunks():
+
+        def terms(chunk: Any) -> list[Pack]:
             a, b = ldexp(w[chunk], -shift), ldexp(v[chunk], -shift)
             gradient = self.mirror(b)
-            sum_w, sum_v = sum_w + self.mirror(a) * a, sum_v + gradient * b
-            inner, plain = inner + gradient * (a - b), plain + self.divergence(a, b)
-        total_w, total_v, linear, gap = map(team.sum, (sum_w, sum_v, inner, plain))
+            return [self.mirror(a) * a, gradient * b, gradient * (a - b), self.divergence(a, b)]
+
+        total_w, total_v, linear, gap = team.totals(terms, 4)
         factor, k = _norm_factor(self.to_dual)(total_v), 2 / self.q
         growth = log1p(self.q * (gap + linear) / total_v)
         bend = exp_remainder(k * growth) - k * exp_remainder(growth)
@@ -90,18 +90,18 @@ class SquaredQNorm(QNorm):
         scaled = maximum(select(abs(growth) < 0.5, near, far), 0.0)
         return ldexp(scaled, like(scaled, 2 * shift))
 
-    @inline
-    def level_along(self, path: Path, t: Pack) -> tuple[Pack, Pack, Pack]:
+    def level_along(self, path: Path, t: Pack) -> Sequence[Pack]:
         team = path.team
         unit = Unit.of(team.peak(lambda chunk: abs(path.at(chunk, t)[1])))
-        level = slope = size = norm = team.zero
-        for chunk in team.chunks():
+
+        def terms(chunk: Any) -> list[Pack]:
             x, dual, moves = path.at(chunk, t)
             u = unit.measure(dual)
             raised = self.primal(u)
-            level, size, norm = level + x * raised, size + abs(x * raised), norm + raised * u
-            slope = slope + select(moves, x * x * self.primal_slope(u, raised), 0.0)
-        total, inner = team.sum(norm), team.sum(level)
+            slope = select(moves, x * x * self.primal_slope(u, raised), 0.0)
+            return [x * raised, slope, abs(x * raised), raised * u]
+
+        inner, slope, size, total = team.totals(terms, 4)
         factor = self.to_factor(total)
-        curvature = team.sum(slope) + (1 - self.to_primal.exponent) * inner * inner / total
-        return unit.size * factor * inner, factor * curvature, unit.size * factor * team.sum(size)
+        curvature = slope + (1 - self.to_primal.exponent) * inner * inner / total
+        return unit.size * factor * inner, factor * curvature, unit.size * factor * size
