@@ -163,7 +163,8 @@ def collect(request: Request, outcome: Outcome) -> BatchResult:
         w[diverged] = dual[diverged] = intercept[diverged] = np.nan
     history = spread = None
     if request.plan.job.records:
-        steps = request.plan.job.times[:-1] + request.n_recorded_before
+        steps, before = request.plan.job.times[:-1], request.n_recorded_before
+        steps = steps + before if before else steps  # A copy can cost as much as the run.
         comparator = request.comparator
         if comparator is not None:
             comparator = np.repeat(comparator.astype(dtype), len(w) // len(comparator), axis=0)

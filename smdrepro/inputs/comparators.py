@@ -7,7 +7,7 @@ import numpy as np
 from smdrepro.inputs.algorithm import Choices
 from smdrepro.inputs.axes import of_run
 from smdrepro.inputs.checks import Array
-from smdrepro.inputs.matrices import require_finite_matrix
+from smdrepro.inputs.matrices import column_sums, require_finite_matrix
 from smdrepro.inputs.orders import visit_counts
 from smdrepro.inputs.samples import CheckedSamples
 from smdrepro.parts.constraints.base import Constraint
@@ -15,14 +15,6 @@ from smdrepro.parts.gaussian_stream import GaussianStream
 from smdrepro.parts.losses.base import Loss
 from smdrepro.parts.losses.square import SquareLoss
 from smdrepro.parts.potentials.base import Potential
-
-
-def _column_sums(rows: Array) -> Array:
-    """Of each run's matrix. A product with ones is several times quicker than NumPy's sum."""
-    with np.errstate(all="ignore"):
-        if rows.dtype == np.float64:
-            return np.ones(rows.shape[1]) @ rows
-        return rows.sum(axis=1, dtype=np.float64)
 
 
 def _best_for_sums(totals: Array, psi: Potential, region: Constraint, w0: Any) -> Array:
@@ -83,7 +75,7 @@ def default_comparators(
         and table.rows.is_dense
         and all(_has_closed_form(*geometry, samples.size) for geometry in geometries)
     ):
-        totals = _column_sums(table.rows.array.values)
+        totals = column_sums(table.rows.array.values)
         if not np.isfinite(totals).all():
             require_finite_matrix("X", table.rows)
             raise OverflowError("the sum of the gradients is beyond the floating-point range")

@@ -1,17 +1,22 @@
 """X as the kernels take it, copied only when they cannot read it where it is."""
 
+import itertools
 import sys
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from smdrepro.engine import card_reductions
+from smdrepro.engine.threads import share_out
 from smdrepro.inputs import checks
 from smdrepro.parts.tables import DenseRows, SparseRows
 from smdrepro.simd.card_arrays import CardArray, adopt
 from smdrepro.simd.teams import PerRun
 
 Matrix: TypeAlias = DenseRows | SparseRows
+# BLAS starts no threads for so many numbers. Its threads would go on spinning during the run.
+_BLOCK, _LOWEST_BLOCK = 2**18, 16
 
 
 def _is_mapped(array: Any) -> bool:
@@ -90,3 +95,23 @@ def squared_lengths(matrix: Matrix) -> checks.Array:
             return np.einsum("bij,bij->bi", values, values, dtype=np.float64)
         squares = np.append(np.square(matrix.values[: len(matrix.columns)], dtype=np.float64), 0)
     return np.where(np.diff(matrix.starts), np.add.reduceat(squares, matrix.starts[:-1]), 0)[None]
+
+
+def column_sums(values: checks.Array) -> checks.Array:
+    """Of each run's matrix. A product with ones is several times quicker than NumPy's sum."""
+    n_runs, n_rows, size = values.shape
+    height = min(max(_BLOCK // size, _LOWEST_BLOCK), n_rows)
+    ones, depth = np.ones(height), max(_BLOCK // (height * size), 1)
+    sums = np.empty((-(-n_rows // height), n_runs, size))
+
+    def add_up(corner: tuple[int, int]) -> Iterator[None]:
+        runs, line = slice(corner[0], corner[0] + depth), corner[1]
+        block = values[runs, line * height : (line + 1) * height]
+        with np.errstate(all="ignore"):  # Only `dot` frees the GIL for a single product.
+            weights = ones[: block.shape[1]]
+            sums[line, runs] = np.dot(weights, block[0]) if len(block) == 1 else weights @ block
+        yield
+
+    share_out(add_up, itertools.product(range(0, n_runs, depth), range(len(sums))))
+    with np.errstate(all="ignore"):
+        return sums.sum(axis=0)

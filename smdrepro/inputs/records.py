@@ -76,7 +76,8 @@ def record_times(
         per_run = sum(point.shape[1] if name in ("iterates", "average") else 1 for name in names)
         n_kept = 1 if getattr(given, "summarise", False) else n_runs
         with room_for("record", count * (8 + n_kept * per_run * point.itemsize), RECORD_LESS):
-            times = np.arange(count + 1) * min(every, max(n_steps, 1))
+            stride = min(every, max(n_steps, 1))
+            times = np.arange(0, (count + 1) * stride, stride)
         times[-2:] = n_steps, NEVER
         return times
     if every is not None:

@@ -44,14 +44,16 @@ class RegretBound(Record):
     reads_w, may_be_infinite = False, True
 
     def __init__(self, comparator: PerRun, modulus: PerRun, step_varies: bool) -> None:
-        self.comparator, self.modulus = comparator, modulus
-        self.reads_w_at_every_step = step_varies
+        self.comparator, self.modulus, self.step_varies = comparator, modulus, step_varies
 
     def carries(self, size: int) -> dict[str, Any]:
         return {"gradient_term": 0.0, "farthest": 0.0, "inverse_step_rise": 0.0, "last_step": inf}
 
     def open(self, run: Run) -> None:
-        self.distance = run.point.psi.distance_from(run.fetch(self.comparator))
+        point, u = run.point, run.fetch(self.comparator)
+        shortcut = point.rescaling and point.rescaling.distance_from(point.psi, u)
+        self.distance = (lambda w, z: shortcut(z)) if shortcut else point.psi.distance_from(u)
+        self.reads_w_at_every_step = self.step_varies and not shortcut
         self.weight = 0.5 / run.team.read(self.modulus)
 
     @inline

@@ -64,14 +64,19 @@ def _reduce(x: Pack) -> tuple[Pack, Pack]:
     return n, (x - n * _LN2_HEAD) - n * _LN2_TAIL
 
 
+def _is_extreme(x: Pack) -> Pack:
+    """Whether e to the ±x may leave the normal numbers. Asking first spares registers."""
+    return ~(abs(x) < LN2 * exponent_range(x))
+
+
 @_or_numpy(np.exp)
 @inline
 def exp(x: Pack) -> Pack:
+    if rarely(any_lane(_is_extreme(x))):
+        n, r = _reduce(clip(x, -_SATURATED, _SATURATED))
+        return ldexp(_exp_reduced(r), n)
     n, r = _reduce(x)
-    fraction = _exp_reduced(r)
-    if rarely(any_lane(~(abs(n) < exponent_range(x)))):
-        return select(x < -_SATURATED, 0.0, select(x > _SATURATED, inf, ldexp(fraction, n)))
-    return add_exponent(fraction, n)
+    return add_exponent(_exp_reduced(r), n)
 
 
 def exp_remainder(x: Pack) -> Pack:
@@ -87,18 +92,20 @@ def expm1(x: Pack) -> Pack:
     return ldexp(moderate, maximum(n - 60, 0.0))
 
 
+def _moderate_sinh(x: Pack) -> Pack:
+    n, r = _reduce(x)
+    up, down = add_exponent(like(x, 0.5), n), add_exponent(like(x, 0.5), -n)
+    return (up - down) * _cosh_reduced(r * r) + (up + down) * (r * _sinh_reduced(r * r))
+
+
 @inline
 def scaled_sinh(x: Pack, scale: Any) -> Pack:
     """scale · sinh x, which may be finite where sinh x is not."""
-    n, r = _reduce(x)
-    even, odd = _cosh_reduced(r * r), r * _sinh_reduced(r * r)
-    up, down = add_exponent(like(x, 0.5), n), add_exponent(like(x, 0.5), -n)
-    found = scale * ((up - down) * even + (up + down) * odd)
-    if rarely(any_lane(abs(n) > exponent_range(x))):
-        size = ldexp(scale * (even + select(x < 0, -odd, odd)), abs(n) - 1)
-        size = select(abs(x) > _SATURATED, inf, size)
-        return select(abs(n) > exponent_range(x), with_sign(size, x), found)
-    return found
+    if rarely(any_lane(_is_extreme(x))):
+        n, r = _reduce(minimum(abs(x), _SATURATED))
+        extreme = with_sign(ldexp(scale * _exp_reduced(r), n - 1), x)
+        return select(_is_extreme(x), extreme, scale * _moderate_sinh(x))
+    return scale * _moderate_sinh(x)
 
 
 @_or_numpy(np.tanh)

@@ -14,7 +14,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from smdrepro.simd import cache
-from smdrepro.simd.memory import Pointer, spaced, stored_type
+from smdrepro.simd.memory import Pointer, align_stack, spaced, stored_type
 from smdrepro.simd.symbols import FLOAT64, INT64, WRITING, Symbol, common_type, convert
 from smdrepro.simd.trees import Structure, flatten, rebuild
 
@@ -121,9 +121,14 @@ def draft(function: Callable[..., Any], leaves: Sequence[Any], triple: str = "")
         return Draft(digest, result, WRITING.n_scratch_vectors)
 
 
-def of_leaves(function: Callable[..., Any], structure: Structure) -> Callable[..., Any]:
-    """`function`, taking the leaves of its arguments in place of the arguments."""
-    return lambda *leaves: function(*rebuild(structure, iter(leaves)))
+def _of_leaves(function: Callable[..., Any], structure: Structure) -> Callable[..., Any]:
+    """The CPU's entry to `function`, which takes the leaves of its arguments."""
+
+    def entry(*leaves: Any) -> Any:
+        align_stack()
+        return function(*rebuild(structure, iter(leaves)))
+
+    return entry
 
 
 class Compiled(NamedTuple):
@@ -170,7 +175,7 @@ class Kernel:
         structure, leaves = flatten(arguments)
         compiled = self._compiled.get(structure)
         if compiled is None:
-            compiled = _compile(of_leaves(self._function, structure), leaves)
+            compiled = _compile(_of_leaves(self._function, structure), leaves)
             self._compiled[structure] = compiled
         return compiled, leaves
 

@@ -296,3 +296,8 @@ def pause() -> None:
     """Idle for some tens of nanoseconds, in a loop that waits for another thread."""
     if WRITING.builder is not None and binding.get_process_triple().startswith("x86"):
         call_llvm("llvm.x86.sse2.pause", ir.VoidType())
+
+
+def align_stack() -> None:
+    """Unless something on the stack needs alignment, LLVM spills vectors across cache lines."""
+    prefetch(local_memory(1, np.float64), 0)

@@ -101,7 +101,7 @@ class Team:
     def lane_totals(
         self, terms: Callable[[Any], Sequence[Pack]], count: int, chunks: Any
     ) -> list[Pack]:
-        sums = [self.zero] * count
+        sums = [-self.zero] * count  # Unlike adding +0, adding −0 can be left out.
         for chunk in chunks:
             sums = list(map(operator.add, sums, terms(chunk)))
         return sums

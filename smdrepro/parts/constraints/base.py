@@ -1,5 +1,6 @@
 """What every constraint set has."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +48,10 @@ class Rescaling:
     def factor(self, z: View, total: Pack, is_read: Any) -> Pack:
         """Also bring z into the set, at least if it `is_read` by anything but the next step."""
         raise NotImplementedError
+
+    def distance_from(self, psi: Any, u: View) -> Callable[[View], Pack] | None:
+        """z ↦ D_ψ(u, w), if that can be had without w and with z still outside the set."""
+        return None
 
 
 class Constraint(Part):

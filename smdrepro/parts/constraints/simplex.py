@@ -1,5 +1,6 @@
 """The probability simplex."""
 
+from collections.abc import Callable
 from math import inf
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from smdrepro.parts.constraints.base import Array, Constraint, Extent, Rescaling
 from smdrepro.parts.roots import shrink_to_total
-from smdrepro.simd import Pack, inline, like
+from smdrepro.simd import Cell, Pack, inline, like, maximum, select
 from smdrepro.simd.elementary import exp, log
 from smdrepro.simd.teams import Team
 from smdrepro.simd.views import Held, View
@@ -15,6 +16,12 @@ from smdrepro.simd.views import Held, View
 
 class _Normalising(Rescaling):
     """z is left unnormalised, which spares a logarithm, until it is read or has drifted."""
+
+    def __init__(self, team: Team) -> None:
+        self.total = Cell(team.run_zero + 1)  # Σ eᶻ for z as it stands.
+
+    def forget(self) -> None:
+        self.total.value = like(self.total.value, 1.0)
 
     def term(self, team: Team, chunk: Any, z: Pack, raised: Pack) -> Pack:
         return team.masked(chunk, raised)
@@ -24,10 +31,23 @@ class _Normalising(Rescaling):
 
     @inline
     def factor(self, z: View, total: Pack, is_read: Any) -> Pack:
+        self.total.value = total
         if is_read:
+            self.forget()
             shift = log(total)
             z.fill(lambda chunk: z.team.masked(chunk, z[chunk] - shift))
         return 1 / total
+
+    def distance_from(self, psi: Any, u: View) -> Callable[[View], Pack]:
+        # D(u, w) = ψ(u) + Σ w − ⟨u, log w⟩, where Σ w = 1 and log w = z − log Σ eᶻ.
+        team = u.team
+        at_u, mass = psi.total(u) + 1, team.total(u.__getitem__)
+
+        def distance(z: View) -> Pack:
+            inner = team.total(lambda chunk: select(u[chunk] == 0, 0.0, u[chunk] * z[chunk]))
+            return maximum(at_u + mass * log(self.total.value) - inner, 0.0)
+
+        return distance
 
 
 def _softmax(z: View, w: View) -> None:
@@ -54,7 +74,7 @@ class Simplex(Constraint):
             psi.fill_primal(z, w)
 
     def rescaling(self, psi: Any, team: Team) -> Rescaling | None:
-        return _Normalising() if psi.is_exponential else None
+        return _Normalising(team) if psi.is_exponential else None
 
     def bounds(self, size: int) -> tuple[Array, Array]:
         return np.zeros(size), np.ones(size)
