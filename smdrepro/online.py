@@ -29,6 +29,7 @@ from smdrepro.runs import only_run, run_batch
 from smdrepro.simd.jit import quick_kernel
 
 _step = quick_kernel(single_maps.dual_step_rows, 2)
+_UNSTORED = "_spares", "_splits", "_copies_of_w"
 
 
 def _own_schedule(value: Any) -> Schedule | None:
@@ -87,12 +88,13 @@ class Learner:
         """An update writes to these and swaps on success, so a bad gradient changes nothing."""
         dual = np.empty_like(self._dual)
         self._spares = dual, dual if self._w_is_dual else np.empty_like(dual)
+        self._copies_of_w: list[Array] = []  # The update's pass makes one far more cheaply.
         self._splits = (
             not self._n_runs and self._size > PIECE and can_split(self._psi, self._region)
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: x for name, x in vars(self).items() if name not in ("_spares", "_splits")}
+        state = {name: x for name, x in vars(self).items() if name not in _UNSTORED}
         return state | {"_schedule": self._schedule and self._schedule.as_given()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -122,6 +124,8 @@ class Learner:
     @property
     def w(self) -> Array:
         """A copy of the current weights."""
+        if self._copies_of_w:
+            return self._copies_of_w.pop().reshape(self._shape)
         if not self._splits:
             return self._w.reshape(self._shape).copy()
         w = np.empty_like(self._w)
@@ -161,9 +165,10 @@ class Learner:
         origin, direction = self._dual, grad.ravel()
         if self._origin is not None:
             origin, direction = self._origin, self._gradient_sum + direction
+        copies = [np.empty(self._size)] if self._splits and self._w_is_dual else []
         if self._splits:
-            fixed = self._psi, self._region, 0, steps
-            ordinary = all(map_pieces(_step, fixed, origin, direction, *self._spares))
+            fixed, targets = (self._psi, self._region, 0, steps), (*self._spares, *copies)
+            ordinary = all(map_pieces(_step, fixed, origin, direction, targets[0], targets[-1]))
         else:
             ordinary = _step(
                 self._psi, self._region, self._size, steps, origin, direction, *self._spares
@@ -172,7 +177,7 @@ class Learner:
             checks.require_finite("grad", grad)
             raise DivergenceError(self.n_steps + 1)
         self._spares, (self._dual, self._w) = (self._dual, self._w), self._spares
-        self._squares, self.n_steps = squares, self.n_steps + 1
+        self._squares, self.n_steps, self._copies_of_w = squares, self.n_steps + 1, copies
         if self._origin is not None:
             self._gradient_sum = direction
 

@@ -22,6 +22,7 @@ from smdrepro.sklearn.samples import Samples
 from smdrepro.sklearn.stream import Stream
 
 ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+_EUCLIDEAN = Euclidean()
 
 
 class LinearEstimator(BaseEstimator):
@@ -68,7 +69,7 @@ class LinearEstimator(BaseEstimator):
         return checks.flag(name, getattr(self, name))
 
     def _model(self, size: int) -> Model:
-        psi = Euclidean() if self.potential is None else self.potential
+        psi = _EUCLIDEAN if self.potential is None else self.potential
         psi = checks.potential(psi, "potential")
         loss = self._default_loss if self.loss is None else self.loss
         loss = checked_part("loss", loss, Loss, "SquareLoss()")
