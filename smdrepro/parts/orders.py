@@ -59,7 +59,7 @@ class Cyclic(Order):
     visits_every_row = is_sequential = True
 
     def row(self, runs: Pack, key: Pack, position: Pack) -> Pack:
-        return like(runs, position)
+        return position
 
 
 class Given(Order):

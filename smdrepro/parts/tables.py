@@ -7,7 +7,7 @@ import numpy as np
 from smdrepro.parts.orders import Cyclic, Order, pass_key
 from smdrepro.simd import Cell, Pack, first_lane, inline, like, rarely, width_of
 from smdrepro.simd.lookahead import REACH, Lookahead
-from smdrepro.simd.memory import at, gather, prefetch
+from smdrepro.simd.memory import Memory, at, gather, prefetch
 from smdrepro.simd.packs import zeros
 from smdrepro.simd.random import LOW_HALF
 from smdrepro.simd.teams import PerRun, Team
@@ -21,6 +21,14 @@ class Sample(NamedTuple):
     row: View
     target: Pack
     row_index: Pack  # Its place in X.
+
+
+def _located(array: PerRun, runs: Pack, index: Pack, size: Any) -> tuple[Memory, Pack]:
+    """Where these runs' rows of this size begin. Offsets that never change need no unpacking."""
+    if width_of(index) == 1:
+        return at(array.values, first_lane(index) * size), array.starts(runs)
+    # Both factors fit 32 bits, whose product is the quick one in lanes.
+    return array.values, array.starts(runs) + (index & LOW_HALF) * (size & LOW_HALF)
 
 
 class DenseRows(NamedTuple):
@@ -42,15 +50,11 @@ class DenseRows(NamedTuple):
     def n_matrices(self) -> int:
         return len(self.array.values)
 
-    def _offsets(self, team: Team, index: Pack) -> Pack:
-        # Both factors fit 32 bits, whose product is the quick one in lanes.
-        return self.array.starts(team.readers) + (index & LOW_HALF) * (team.size & LOW_HALF)
-
     def row(self, team: Team, index: Pack, turn: Any) -> View:
-        return team.row_at(self.array.values, self._offsets(team, index), turn)
+        return team.row_at(*_located(self.array, team.readers, index, team.size), turn)
 
     def expect(self, team: Team, index: Pack) -> None:
-        team.expect_row(self.array.values, self._offsets(team, index))
+        team.expect_row(*_located(self.array, team.readers, index, team.size))
 
     def of_run(self, run: int, size: int) -> Any:
         """One run's matrix, for code outside the kernels."""
@@ -125,7 +129,7 @@ class StoredSamples(Node):
             width_of(index) < width_of(team.runs) and values.shape[0] == 1
         ):  # One load for all lanes.
             return like(team.run_zero, gather(values, index))
-        return like(team.run_zero, gather(values, self.targets.starts(team.runs) + index))
+        return like(team.run_zero, gather(*_located(self.targets, team.runs, index, 1)))
 
     def reader(self, team: Team, keys: Pack, first: Any) -> Any:
         """Gives the team's samples, from the `first`-th on."""
