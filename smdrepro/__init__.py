@@ -14,9 +14,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        if (name.startswith("__") and name != "__all__") or importlib.util.find_spec(
-            f"smdrepro.{name}"
-        ):
+        is_special = name.startswith("__") and name != "__all__"
+        if is_special or importlib.util.find_spec(f"smdrepro.{name}"):
             raise AttributeError(f"module 'smdrepro' has no attribute {name!r}")
         api = importlib.import_module("smdrepro.api")
         globals().update(

@@ -96,10 +96,8 @@ def _is_on_edge(points: Array, lowest: float, highest: float, results: Array) ->
 
 @_in_njit(maps.potential_value)
 def _potential_value(psi: Any, w: Any) -> Callable[..., Any]:
-    (lowest, highest), kernel = (
-        potential_of(psi).domain,
-        kernel_on_nodes(single_maps.value_rows, psi),
-    )
+    lowest, highest = potential_of(psi).domain
+    kernel = kernel_on_nodes(single_maps.value_rows, psi)
     bad_shape, bad_value = _refusal(_BAD_SHAPE), _refusal(_BAD_VALUE)
 
     def potential_value(psi: Any, w: Any) -> Any:

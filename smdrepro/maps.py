@@ -17,7 +17,7 @@ from smdrepro.inputs import checks
 from smdrepro.inputs.checks import Array
 from smdrepro.kernels import single_maps
 from smdrepro.kernels.bregman import divergence_rows
-from smdrepro.kernels.mirror_step import is_coordinatewise
+from smdrepro.kernels.mirror_step import dual_update, is_coordinatewise
 from smdrepro.parts.base import parameter
 from smdrepro.parts.constraints.base import Constraint
 from smdrepro.parts.potentials.base import Potential
@@ -97,9 +97,8 @@ def potential_value(psi: Potential, w: ArrayLike) -> Any:
     values = np.empty(w.shape[:-1])
     if not _value(psi, _size(w), w.ravel(), values.ravel()):
         checks.require_in_domain("w", w, psi)
-        if not np.all(
-            np.isfinite(values) | np.atleast_1d(_on_edge(psi, w)).any(axis=-1) & (values > 0)
-        ):
+        on_edge = np.atleast_1d(_on_edge(psi, w)).any(axis=-1)
+        if not np.all(np.isfinite(values) | on_edge & (values > 0)):
             raise _overflow("the value at w", psi)
     return values[()]
 
@@ -152,9 +151,8 @@ def bregman(psi: Potential, w: ArrayLike, v: ArrayLike) -> Any:
     if not ordinary:
         checks.require_in_domain("w", w, psi)
         checks.require_in_domain("v", v, psi)
-        unreachable = np.atleast_1d((_on_edge(psi, v) | _on_edge(psi, w)) & (w != v)).any(
-            axis=-1
-        ) & (values > 0)
+        leaves_edge = np.atleast_1d((_on_edge(psi, v) | _on_edge(psi, w)) & (w != v))
+        unreachable = leaves_edge.any(axis=-1) & (values > 0)
         if not np.all(np.isfinite(values) | unreachable):
             raise _overflow("the divergence between w and v", psi)
     return values[()]
@@ -196,11 +194,8 @@ def mirror_step(
             raise ValueError(f"w is at an infinite divergence from every point of {region!r}")
         if region.is_box and psi.separable:
             with np.errstate(all="ignore"):
-                _require_in_range(
-                    psi,
-                    "the dual after this step",
-                    (psi.mirror(w) - step * grad)[~np.isfinite(new)],
-                )
+                moved = dual_update(psi.mirror(w), step, grad)
+            _require_in_range(psi, "the dual after this step", moved[~np.isfinite(new)])
         raise _overflow("the step from w", psi)
     return new if out is None else _into(out, new)
 

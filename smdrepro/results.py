@@ -223,9 +223,8 @@ def _summaries(
     means = {name: np.where(x.n_runs > 0, x.mean, np.nan) for name, x in summary.items()}
     spreads = {name: np.sqrt(x.squares / x.n_runs) for name, x in summary.items()}
     n_runs = next(iter(summary.values())).n_runs.ravel()
-    return History(steps, **means, comparator=comparator, n_runs=n_runs), History(
-        steps, **spreads, n_runs=n_runs
-    )
+    history = History(steps, **means, comparator=comparator, n_runs=n_runs)
+    return history, History(steps, **spreads, n_runs=n_runs)
 
 
 def _bookmark(request: Request, outcome: Outcome, taken: Array) -> Bookmark:

@@ -59,7 +59,8 @@ def _repays_teams(plan: Plan, width: int) -> bool:
 
 
 def _n_pieces(job: Job, size: int) -> int:
-    return piece_count(size * job.algorithm.psi.cost)
+    # Most of a minibatch's passes are over its rows, and take no mirror map.
+    return piece_count(size * max(job.algorithm.psi.cost // job.algorithm.estimate.size, 1))
 
 
 def choose_lanes(plan: Plan) -> Lanes:

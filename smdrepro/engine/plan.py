@@ -9,7 +9,7 @@ import numpy as np
 from smdrepro.engine.capacity import RECORD_LESS, room_for
 from smdrepro.kernels.job import ALARMED, NEVER, Job, State, Window
 from smdrepro.kernels.mirror_step import is_coordinatewise
-from smdrepro.parts.tables import SparseRows, StoredSamples
+from smdrepro.parts.tables import StoredSamples
 from smdrepro.simd.teams import PerRun
 from smdrepro.simd.trees import map_trees
 
@@ -53,9 +53,8 @@ class Plan(NamedTuple):
 
     @property
     def is_sparse(self) -> bool:
-        return isinstance(self.job.source, StoredSamples) and isinstance(
-            self.job.source.rows, SparseRows
-        )
+        source = self.job.source
+        return isinstance(source, StoredSamples) and not source.rows.is_dense
 
     @property
     def record_shapes(self) -> dict[str, tuple[int, ...]]:

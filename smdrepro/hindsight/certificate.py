@@ -46,12 +46,10 @@ def _above_tangents(problem: Problem, predictions: Array, slopes: Array) -> floa
     """A tangent that touches within δ of a prediction is at most δ |slope − s| below the loss."""
     surplus = problem.slopes(predictions) - slopes
     rows = np.flatnonzero(surplus)
-    side, start, wanted, y = (
-        np.sign(surplus[rows]),
-        predictions[rows],
-        slopes[rows],
-        problem.y[rows],
-    )
+    side = np.sign(surplus[rows])
+    start = predictions[rows]
+    wanted = slopes[rows]
+    y = problem.y[rows]
 
     def touches_within(exponent: Array) -> Array:
         return side * (problem.loss.slope(start - side * np.exp2(exponent), y) - wanted) <= 0

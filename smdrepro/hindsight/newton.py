@@ -1,6 +1,7 @@
 """Newton's equations (Xᵀ diag(h) X + P) Δ = −g, by the most accurate method that is affordable."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +81,5 @@ def _by_conjugate_gradients(rooted: Any, hessian: Hessian, squares: Array) -> In
         squares = squares + np.linalg.norm(coupling(probe)) / np.linalg.norm(probe)
     operator = LinearOperator((len(squares),) * 2, product, dtype=float)
     jacobi = sparse.diags_array(1 / np.where(squares > 0, squares, np.inf))
-    return lambda gradient, _: cg(operator, gradient, rtol=1e-5, maxiter=_MOST_CG_STEPS, M=jacobi)[
-        0
-    ]
+    solve = partial(cg, operator, rtol=1e-5, maxiter=_MOST_CG_STEPS, M=jacobi)
+    return lambda gradient, _: solve(gradient)[0]

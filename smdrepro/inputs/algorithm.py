@@ -8,7 +8,7 @@ import numpy as np
 from smdrepro.errors import NoBoundError
 from smdrepro.inputs import checks
 from smdrepro.inputs.arguments import RunArguments
-from smdrepro.inputs.axes import RunAxis, is_list_of_parts
+from smdrepro.inputs.axes import RunAxis, is_list_of_parts, of_run
 from smdrepro.inputs.samples import CheckedSamples
 from smdrepro.kernels.gradients import Minibatch, OneSample
 from smdrepro.kernels.job import Algorithm
@@ -41,13 +41,8 @@ class Choices(NamedTuple):
 
     def geometries(self) -> list[tuple[Potential, Constraint]]:
         psis, regions = self.potentials, self.constraints
-        return list(
-            zip(
-                psis * (len(regions) // len(psis) or 1),
-                regions * (len(psis) // len(regions) or 1),
-                strict=True,
-            )
-        )
+        count = max(len(psis), len(regions))
+        return [(of_run(psis, run), of_run(regions, run)) for run in range(count)]
 
 
 def checked_schedules(value: Any, axis: RunAxis) -> list[Schedule]:
@@ -153,13 +148,9 @@ def _rule(given: RunArguments, axis: RunAxis, choices: Choices) -> Descent:
             "give momentum or dual_averaging, not both: the latter forgets no gradient"
         )
     if not isinstance(given.step, str):
-        return (
-            DualAveraging()
-            if averages
-            else Descent()
-            if momentum is None
-            else Momentum(PerRun(momentum))
-        )
+        if momentum is not None:
+            return Momentum(PerRun(momentum))
+        return DualAveraging() if averages else Descent()
     if given.step != "exact":
         raise ValueError(f"step must be a number or 'exact', not {given.step!r}")
     clashes = {

@@ -120,10 +120,8 @@ def checked_comparator(
         if continued is None and not choices.links[0].is_identity:
             raise ValueError("comparator is needed with a link, whose loss need not be convex")
         return continued
-    comparator, geometries = (
-        axis.vectors("comparator", given.comparator, size),
-        choices.geometries(),
-    )
+    comparator = axis.vectors("comparator", given.comparator, size)
+    geometries = choices.geometries()
     for run, geometry in enumerate(geometries):
         own = comparator if len(geometries) == 1 else of_run(comparator, run)
         checks.require_in_set("comparator", own, *geometry)

@@ -45,10 +45,8 @@ def checked_request(given: RunArguments) -> Request:
     size, choices = samples.size, checked_choices(given, axis, samples)
     bookmark = checked_bookmark(given, axis, samples, choices)
     point, is_dual = starting_point(given, axis, size, choices, dtype)
-    names, n_recorded = (
-        records.checked_names(given.record),
-        records.steps_recorded_before(given, bookmark),
-    )
+    names = records.checked_names(given.record)
+    n_recorded = records.steps_recorded_before(given, bookmark)
     reference = records.checked_reference(given, axis, size, names, choices)
     comparator = records.checked_comparator(given, axis, size, names, choices, bookmark)
     steps, may_cut_steps = checked_steps(given, axis, dtype), False
@@ -107,10 +105,9 @@ def _n_steps(
 def _require_finite_unless_visited(samples: CheckedSamples, first: Array, count: int) -> None:
     """A NaN in a row that is visited ends the run, and is diagnosed then at no cost now."""
     table = samples.source
-    if not (
-        samples.streams
-        or (table.order.visits_every_row and count >= table.n_rows and not np.count_nonzero(first))
-    ):
+    if samples.streams:
+        return
+    if not table.order.visits_every_row or count < table.n_rows or np.count_nonzero(first):
         require_finite_matrix("X", table.rows)
 
 

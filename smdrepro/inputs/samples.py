@@ -60,9 +60,12 @@ def checked_samples(given: RunArguments, axis: RunAxis, dtype: Any) -> CheckedSa
 
 def _streams(given: RunArguments, axis: RunAxis) -> CheckedSamples:
     streams = axis.parts("X", given.X, GaussianStream, "GaussianStream(w)")
-    for name, reason in dict(
-        y="it makes its own", order="no sample comes twice", tol="it has no rows to test"
-    ).items():
+    refusals = dict(
+        y="it makes its own",
+        order="no sample comes twice",
+        tol="it has no rows to test",
+    )
+    for name, reason in refusals.items():
         if getattr(given, name) is not None:
             raise ValueError(f"a stream takes no {name}: {reason}")
     if given.n_steps is None:

@@ -35,11 +35,9 @@ class Bookmark:
     def settings_for(self, X: Any) -> dict[str, Any]:
         """Row indices mean nothing on data of another length, nor does any order on a stream."""
         order = self.settings.get("order")
-        if order is None or (
-            not is_stream(X) and (isinstance(order, str) or np.shape(X)[-2:-1] == (self.n_rows,))
-        ):
-            return self.settings
-        return self.settings | {"order": None}
+        is_named = order is None or isinstance(order, str)
+        applies = not is_stream(X) and (is_named or np.shape(X)[-2:-1] == (self.n_rows,))
+        return self.settings if applies else self.settings | {"order": None}
 
 
 def checked_bookmark(
@@ -127,6 +125,5 @@ def starting_point(
         require_start(psi, region, own)
         if dtype != np.float64 and not psi.is_euclidean:
             fits = fits and _fits_float32(np.append(_dual_sizes(psi, own), np.abs(own)))
-    return checks.finite_floats("w0", w0, dtype if fits else checks.FLOAT64), geometries[0][
-        0
-    ].is_euclidean
+    is_dual = choices.potentials[0].is_euclidean
+    return checks.finite_floats("w0", w0, dtype if fits else checks.FLOAT64), is_dual

@@ -94,11 +94,9 @@ class _Padded(Contiguous):
     """A dual variable, which reads as a valid one past its last coordinate."""
 
     def __init__(self, psi: Potential, vector: Any) -> None:
-        self.team, self.memory, self.padding = (
-            vector.team,
-            vector.memory,
-            psi.padding(vector.team.zero),
-        )
+        self.team = vector.team
+        self.memory = vector.memory
+        self.padding = psi.padding(vector.team.zero)
 
     def __getitem__(self, chunk: Any) -> Pack:
         return self.team.masked(chunk, super().__getitem__(chunk), self.padding)

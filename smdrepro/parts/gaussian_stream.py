@@ -134,7 +134,7 @@ class _Reader:
         self.spare, self.spare_noise = team.vector(), Cell(team.run_zero)
 
     def blank(self) -> View:
-        return self.team.keep_row(lambda chunk: self.team.zero, 0)
+        return self.team.computed_row(lambda chunk: self.team.zero, 0)
 
     def _pair(self, k: Any, coordinates: Pack) -> tuple[Pack, Pack]:
         """Normal numbers for sample k, and for the odd one of its pair."""
@@ -174,7 +174,7 @@ class _Reader:
         if stream._mixes:
             standard = team.vector().copy_from(standard)
         shape = self._mixed if stream._mixes else stream.stretched
-        row = team.keep_row(lambda chunk: shape(standard, chunk), k)
+        row = team.computed_row(lambda chunk: shape(standard, chunk), k)
         return Sample(row, row.dot(self.truth) + stream.noise * self._noise(k), 0 * team.readers)
 
 

@@ -106,9 +106,8 @@ def shrink_to_total(psi: Any, signs: View, z: View, total: Pack, wanted: Any = T
         shift, miss = shift_to_level(psi, path, total)
         shift, miss = select(wanted, shift, 0.0), select(wanted, miss, 0.0)
         attempt = attempt + 1
-        if attempt == _MOST_RECENTRINGS or not any_lane(
-            ~(miss <= 64 * epsilon(miss)) & (shift != 0)
-        ):
+        is_coarse = ~(miss <= 64 * epsilon(miss)) & (shift != 0)
+        if attempt == _MOST_RECENTRINGS or not any_lane(is_coarse):
             break
         z.fill(lambda chunk: team.masked(chunk, z[chunk] - shift * signs[chunk], z[chunk]))  # noqa: B023
     shift = select(miss <= maximum(sqrt(epsilon(miss)), 1e-6), shift, nan)

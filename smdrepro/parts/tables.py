@@ -53,8 +53,8 @@ class DenseRows(NamedTuple):
     def row(self, team: Team, index: Pack, turn: Any) -> View:
         return team.row_at(*_located(self.array, team.readers, index, team.size), turn)
 
-    def expect(self, team: Team, index: Pack) -> None:
-        team.expect_row(*_located(self.array, team.readers, index, team.size))
+    def prefetch_row(self, team: Team, index: Pack) -> None:
+        team.prefetch_row(*_located(self.array, team.readers, index, team.size))
 
     def of_run(self, run: int, size: int) -> Any:
         """One run's matrix, for code outside the kernels."""
@@ -89,7 +89,7 @@ class SparseRows(NamedTuple):
         return SparseRow(team, at(self.values, start), at(self.columns, start), stop - start)
 
     @inline
-    def expect(self, team: Team, index: Pack) -> None:
+    def prefetch_row(self, team: Team, index: Pack) -> None:
         for entry in range(self.starts[first_lane(index)], self.starts[first_lane(index) + 1], 16):
             prefetch(self.values, entry)
             prefetch(self.values, entry + 8)
@@ -125,10 +125,8 @@ class StoredSamples(Node):
     @inline
     def _target(self, team: Team, index: Pack) -> Pack:
         values = self.targets.values
-        if (
-            width_of(index) < width_of(team.runs) and values.shape[0] == 1
-        ):  # One load for all lanes.
-            return like(team.run_zero, gather(values, index))
+        if width_of(index) < width_of(team.runs) and values.shape[0] == 1:
+            return like(team.run_zero, gather(values, index))  # One load for all lanes.
         return like(team.run_zero, gather(*_located(self.targets, team.runs, index, 1)))
 
     def reader(self, team: Team, keys: Pack, first: Any) -> Any:
@@ -188,5 +186,5 @@ class _ReaderAhead(_Reader):
         prefetch(targets.values, first_lane(targets.starts(self.team.runs) + later))
         if isinstance(self.table.rows, SparseRows):  # First where the row is, and then the row.
             prefetch(self.table.rows.starts, first_lane(later))
-        self.table.rows.expect(self.team, self.indices.peek(k + REACH // 2))
+        self.table.rows.prefetch_row(self.team, self.indices.peek(k + REACH // 2))
         return index

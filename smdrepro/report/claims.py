@@ -138,9 +138,8 @@ class Claim(StrictJson):
 
     def surprises(self) -> list[tuple[str, Check]]:
         """The checks that do not pass and the controls that are not refuted, with their role."""
-        return [("check", check) for check in self.checks if check.outcome != "passes"] + [
-            ("control", control) for control in self.control if control.outcome != "refuted"
-        ]
+        checks = [("check", x) for x in self.checks if x.outcome != "passes"]
+        return checks + [("control", x) for x in self.control if x.outcome != "refuted"]
 
 
 Measurement = SupportsFloat | Estimate

@@ -5,7 +5,7 @@ Given symbols (`symbols.py`), it writes out its own instructions, which Numba co
 """
 
 from smdrepro.simd import ufuncs as ufuncs
-from smdrepro.simd.control import Cell, inline, rarely, span, usually
+from smdrepro.simd.control import Cell, inline, rarely, symbolic_range, usually
 from smdrepro.simd.packs import (
     Pack,
     any_lane,
@@ -32,7 +32,7 @@ __all__ = [
     "minimum",
     "rarely",
     "select",
-    "span",
+    "symbolic_range",
     "usually",
     "width_of",
 ]

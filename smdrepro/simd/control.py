@@ -22,17 +22,17 @@ from smdrepro.simd.symbols import BOOL, WRITING, Symbol, common_type, convert
 from smdrepro.simd.trees import map_trees
 
 
-class _Span(NamedTuple):
+class _Range(NamedTuple):
     start: Any
     stop: Any
     step: Any
 
 
-def span(*limits: Any) -> Iterable[Any]:
+def symbolic_range(*limits: Any) -> Iterable[Any]:
     """`range`, for limits that may be symbols. Inside `@inline`, `range` is this."""
     if not any(isinstance(limit, Symbol) for limit in limits):
         return range(*limits)
-    return _Span(*((0, *limits, 1) if len(limits) == 1 else (*limits, 1))[:3])
+    return _Range(*((0, *limits, 1) if len(limits) == 1 else (*limits, 1))[:3])
 
 
 def _expectation(outcome: bool) -> Callable[[Any], Any]:
@@ -162,7 +162,7 @@ class _SpellOutLogic(ast.NodeTransformer):
 
 
 _BUILTINS = {
-    "range": span,
+    "range": symbolic_range,
     "_logic": _logic,
     "_not": lambda x: ~x if isinstance(x, Symbol) else not x,
 }
@@ -244,7 +244,7 @@ class _Call:
         counter = None
         if isinstance(node, ast.For):
             items, counter = self.evaluate(node.iter), cast(ast.Name, node.target).id
-            if not isinstance(items, _Span):  # Known already, so written out turn by turn.
+            if not isinstance(items, _Range):  # Known already, so written out turn by turn.
                 for self.names[counter] in items:
                     if not self.run(node.body):
                         return

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from smdrepro.simd.control import inline, span, usually
+from smdrepro.simd.control import inline, symbolic_range, usually
 from smdrepro.simd.memory import (
     Memory,
     at,
@@ -81,7 +81,7 @@ class Team:
         return wide
 
     def chunks(self) -> Iterable[Any]:
-        return span(self.n_chunks)
+        return symbolic_range(self.n_chunks)
 
     def adopt(self, x: Any) -> Pack:
         """`x` as a chunk in the team's precision."""
@@ -150,7 +150,7 @@ class Team:
         """Room for a vector of the team's own."""
         return Scratch(self, self.memory_for(self.n_chunks))
 
-    def keep_row(self, pack_at: Callable[[Any], Pack], turn: Any) -> View:
+    def computed_row(self, pack_at: Callable[[Any], Pack], turn: Any) -> View:
         """Work out a row, and keep it for this turn and the next."""
         return Held(self, pack_at(0)) if self.is_short else self._row_room(turn).fill(pack_at)
 
@@ -176,7 +176,7 @@ class Team:
         row = self.view_at(memory, offsets)
         return Held(self, row[0]) if self.is_short else row
 
-    def expect_row(self, memory: Memory, offsets: Pack) -> None:
+    def prefetch_row(self, memory: Memory, offsets: Pack) -> None:
         """That row will be wanted soon."""
 
     def read(self, array: PerRun, offset: Any = 0) -> Pack:
@@ -228,7 +228,7 @@ class OneRun(Team):
         return Contiguous(self, at(memory, first_lane(offsets)))
 
     @inline
-    def expect_row(self, memory: Memory, offsets: Pack) -> None:
+    def prefetch_row(self, memory: Memory, offsets: Pack) -> None:
         # The hardware follows a long row by itself once it has seen the start.
         line = 64 // memory.dtype.itemsize
         length = self.width if self.is_short else minimum(self.size, 16 * line)

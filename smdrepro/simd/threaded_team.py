@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from smdrepro.simd.control import Cell, inline, rarely, span
+from smdrepro.simd.control import Cell, inline, rarely, symbolic_range
 from smdrepro.simd.memory import at, load_pack, load_shared, pause, store_pack, store_shared
 from smdrepro.simd.packs import Pack, lane_max, lane_sum, like, maximum, minimum, select
 from smdrepro.simd.teams import OneRun, PerRun, Team
@@ -65,7 +65,7 @@ class OneRunOnThreads(OneRun):
 
     def _chunks_of(self, first_piece: Any, last_piece: Any) -> Iterable[Any]:
         last = last_piece * self.piece_length
-        return span(first_piece * self.piece_length, minimum(last, self.n_chunks))
+        return symbolic_range(first_piece * self.piece_length, minimum(last, self.n_chunks))
 
     def chunks(self) -> Iterable[Any]:
         return self._chunks_of(self.first_piece.value, self.last_piece.value)

@@ -6,7 +6,7 @@ Past the last coordinate, a view of an array reads zeros.
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from smdrepro.simd.control import inline, span, usually
+from smdrepro.simd.control import inline, symbolic_range, usually
 from smdrepro.simd.memory import (
     Memory,
     at,
@@ -164,7 +164,7 @@ class SparseRow(View):
         return select(wanted == entries, self.team.adopt(gather(self.values, entries)), 0.0)
 
     def chunks(self) -> Iterable[Any]:
-        return span((self.length + self.team.width - 1) // self.team.width)
+        return symbolic_range((self.length + self.team.width - 1) // self.team.width)
 
     def beside(self, vector: Any) -> View:
         return vector if isinstance(vector, Held) else _AtColumns(self, vector)

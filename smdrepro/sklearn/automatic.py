@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from smdrepro.sklearn.conditioning import Conditioning, centrable, centres_and_spreads
+from smdrepro.sklearn.local_loss import complaint_of
 from smdrepro.sklearn.model import Coefficients, Model
 from smdrepro.sklearn.objective import Objective
 from smdrepro.sklearn.rounds import Budget, minimise
 from smdrepro.sklearn.samples import Samples
 from smdrepro.sklearn.stream import Stream
-from smdrepro.sklearn.survey import complaint_of
 from smdrepro.sklearn.tracker import Tracker
 
 _LARGE = 2**20  # Stored entries, from which a copy of X is worth avoiding.

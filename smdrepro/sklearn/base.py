@@ -140,11 +140,9 @@ class LinearEstimator(BaseEstimator):
         return self
 
     def _partial_fit(self, samples: Samples) -> Self:
-        model, given, start = (
-            self._model_of(samples),
-            self._given_step(),
-            self._coefficients(samples),
-        )
+        model = self._model_of(samples)
+        given = self._given_step()
+        start = self._coefficients(samples)
         if not len(samples.weights):
             return self
         n_calls = getattr(self, "n_iter_", 0)
@@ -170,10 +168,8 @@ class LinearEstimator(BaseEstimator):
         if not all(np.isfinite(array).all() for array in fitted):
             raise DivergenceError(0, "the loss overflows on this data")
         coef = np.clip(fitted.coef, *model.bounds(fitted.coef.shape[1]))  # Rescaling rounds.
-        self.coef_, self.intercept_ = (
-            coef[0] if is_regressor(self) else coef,
-            fitted.intercept.copy(),
-        )
+        self.coef_ = coef[0] if is_regressor(self) else coef
+        self.intercept_ = fitted.intercept.copy()
         self.step_, self._memory = step, {"parts": self._parts(model), "seed": seed, **state}
 
     def _activations(self, X: Any) -> Array:

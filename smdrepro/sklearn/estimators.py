@@ -124,9 +124,8 @@ class SMDClassifier(ClassifierMixin, LinearEstimator):
 
     def predict(self, X: Any) -> Array:
         scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        chosen = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return self.classes_[chosen]
 
     @available_if(lambda self: self.loss in (None, LogisticLoss()))
     def predict_proba(self, X: Any) -> Array:

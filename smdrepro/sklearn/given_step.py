@@ -15,12 +15,12 @@ from smdrepro.kernels.step_rules import Descent, ExactStep
 from smdrepro.parts.orders import Cyclic, Shuffled, drawn_keys
 from smdrepro.simd.teams import PerRun
 from smdrepro.sklearn.descent import plan_for, start_at
+from smdrepro.sklearn.local_loss import LocalLoss, complaint_of
 from smdrepro.sklearn.model import Coefficients, Model, Point
 from smdrepro.sklearn.objective import Objective
 from smdrepro.sklearn.rounds import Budget
 from smdrepro.sklearn.samples import Samples
 from smdrepro.sklearn.step_rules import WeightedSample
-from smdrepro.sklearn.survey import Survey, complaint_of
 
 _SHORTEST_ROUND = 4000  # Steps between looks at the loss.
 
@@ -146,7 +146,7 @@ def _shortfall(model: Model, samples: Samples, run: Progress, enough: float) -> 
     worst = 0.0
     for k, y in enumerate(samples.targets):
         objective = Objective(model, samples.X, y, weights, model.best_constant(y, weights))
-        survey = Survey(objective, run.point(k))
-        found = survey.shortfall(survey.goal(enough), from_glimpse=True).found
-        worst = max(worst, survey.relative(found))
+        local = LocalLoss(objective, run.point(k))
+        found = local.shortfall(local.goal(enough), from_glimpse=True).found
+        worst = max(worst, local.relative(found))
     return worst

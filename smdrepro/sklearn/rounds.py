@@ -10,9 +10,9 @@ import numpy as np
 from smdrepro.inputs.checks import Array
 from smdrepro.sklearn.conditioning import spaced, squared_lengths
 from smdrepro.sklearn.descent import descend
+from smdrepro.sklearn.local_loss import LocalLoss
 from smdrepro.sklearn.model import Model, Point, reach_of, step_scales
 from smdrepro.sklearn.objective import Objective
-from smdrepro.sklearn.survey import Survey
 
 # In steps for each feature: the first round, the most of a first look, and how long a potential
 # may make slow progress.
@@ -77,12 +77,12 @@ class _Search:
         self.rng = np.random.default_rng(seed) if budget.shuffle else None
         # With one best fit, the potential has only the path to decide.
         self.can_adapt = self.model.region.is_box and self.model.is_determined(objective.rows)
-        self.best = Survey(objective, start)
+        self.best = LocalLoss(objective, start)
         for _ in range(30 * self.can_adapt):  # The entropy's start may be wildly off.
             if not self.best.point.w.any() or self.best.loss < 100 * objective.constant_loss:
                 break
             nearer = self.model.nearest(self.best.point.w / 10)
-            self.best = Survey(objective, self.model.point(nearer, start.intercept))
+            self.best = LocalLoss(objective, self.model.point(nearer, start.intercept))
         self.pace, self.step = _Pace(), math.nan
         self.gains: list[float] = []  # How much each round lowered the loss.
         self.gap = math.inf  # The estimate of how much lower it can go.
@@ -92,7 +92,7 @@ class _Search:
     def first_look(self) -> None:
         """At most one pass, with scales from a sample. Large data often needs no more."""
         objective, start = self.objective, self.best.point
-        (n_rows, size), glimpse = objective.rows.shape, Survey(objective.glimpse, start)
+        (n_rows, size), glimpse = objective.rows.shape, LocalLoss(objective.glimpse, start)
         self.step, intercept_rate, _ = _scales(self.model, objective.glimpse.rows, start, glimpse)
         n_steps = min(n_rows, _FIRST_LOOK * (size + 1))
         if self.rng is None:
@@ -105,23 +105,23 @@ class _Search:
         self._review(point, 1, is_first_look=True)
 
     def round(self, n_passes: int) -> None:
-        objective, model, survey, point = self.objective, self.model, self.best, self.best.point
+        objective, model, local, point = self.objective, self.model, self.best, self.best.point
         # An outlier's curvature may vanish after the smallest move, so odd rounds ignore it.
         is_odd = len(self.gains) % 2 == 1
         if is_bold := is_odd and not model.loss.is_quadratic and objective.ordinariness.min() < 1:
-            survey = Survey(objective, point, without_outliers=True)
+            local = LocalLoss(objective, point, without_outliers=True)
         rows = objective.rows
         if self.adapts:
-            conditioning, self.n_adapted = survey.adapted(), self.n_adapted + 1
+            conditioning, self.n_adapted = local.adapted(), self.n_adapted + 1
             rows = conditioning.rows(rows)
             model = model.euclidean(len(point.w)).rescaled(conditioning.scale)
             point = model.point(*conditioning.weights(point.w, point.intercept))
-        self.step, intercept_rate, metric = _scales(model, rows, point, survey)
-        visits = _visits(survey, squared_lengths(rows, metric) + intercept_rate)
+        self.step, intercept_rate, metric = _scales(model, rows, point, local)
+        visits = _visits(local, squared_lengths(rows, metric) + intercept_rate)
         data, boost = (rows, objective.y, objective.weights / visits), 1.0
-        if model.loss.needs_signs and survey.loss > 0:
+        if model.loss.needs_signs and local.loss > 0:
             # The rows that a rare class holds at a kink bend the loss less than they seem to.
-            boost = np.clip(survey.curvatures.mean() / survey.loss, 1, 1000)
+            boost = np.clip(local.curvatures.mean() / local.loss, 1, 1000)
         for order, progress in _passes(visits, n_passes, self.rng):
             steps = self.step * self.pace.fractions(progress, boost)
             point = descend(model, *data, point, order, steps, intercept_rate)
@@ -133,7 +133,7 @@ class _Search:
         self, point: Point, n_passes: int, is_first_look: bool = False, is_bold: bool = False
     ) -> None:
         """Keep the point if it is better, and judge whether the best is good enough."""
-        loss, latest = self.model.loss, Survey(self.objective, point)
+        loss, latest = self.model.loss, LocalLoss(self.objective, point)
         gain = self.best.loss - latest.loss if math.isfinite(latest.loss) else -math.inf
         self.gains.append(gain if self.gains else math.inf)
         self.n_passes += n_passes
@@ -159,12 +159,10 @@ class _Search:
         self._plan(found, earlier_gap, got_worse, is_bold)
 
     def _plan(self, found: float, earlier_gap: float, got_worse: bool, is_bold: bool) -> None:
-        objective, loss, pace, size = (
-            self.objective,
-            self.model.loss,
-            self.pace,
-            abs(self.best.loss),
-        )
+        objective = self.objective
+        loss = self.model.loss
+        pace = self.pace
+        size = abs(self.best.loss)
         n_rows, n_features = objective.rows.shape
         has_waited = self.n_passes >= min(
             _PATIENCE * n_features / n_rows, self.budget.max_iter / 32
@@ -185,17 +183,15 @@ class _Search:
         pace.last = max(pace.finest, (found / size if found < size else 1) ** 2 / 4)
 
 
-def _scales(model: Model, rows: Any, point: Point, survey: Survey) -> tuple[float, float, Array]:
-    metric = model.metric(
-        point, reach_of(rows, model.unit(survey.predictions - survey.objective.y))
-    )
-    return *step_scales(rows, survey.curvatures, metric, model), metric
+def _scales(model: Model, rows: Any, point: Point, local: LocalLoss) -> tuple[float, float, Array]:
+    metric = model.metric(point, reach_of(rows, model.unit(local.predictions - local.objective.y)))
+    return *step_scales(rows, local.curvatures, metric, model), metric
 
 
-def _visits(survey: Survey, lengths: Array) -> Array:
+def _visits(local: LocalLoss, lengths: Array) -> Array:
     """Rare classes and outliers get many small steps in a pass, and not one that is cut short."""
-    stiffness = survey.curvatures * lengths
-    force = survey.objective.weights * abs(survey.slopes) * np.sqrt(lengths)
+    stiffness = local.curvatures * lengths
+    force = local.objective.weights * abs(local.slopes) * np.sqrt(lengths)
     need = sum(
         part / part.mean() for part in (stiffness, force, lengths) if 0 < part.mean() < np.inf
     )

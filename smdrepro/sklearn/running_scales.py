@@ -71,10 +71,8 @@ class RunningScales:
         share = n_new / np.maximum(self.n_gaps[:, full], 1)
         usual, recent = self.usual_gaps[:, full], self.recent_gaps[:, full]
         recent += np.maximum(share, -np.expm1(-n_new / RECENT)) * (latest - recent)
-        self.usual_gaps[:, full], self.recent_gaps[:, full] = (
-            usual + share * (latest - usual),
-            recent,
-        )
+        self.usual_gaps[:, full] = usual + share * (latest - usual)
+        self.recent_gaps[:, full] = recent
         # A sorted feature moves far less than its spread, and always leaves its centre behind.
         is_mixed = usual[0] > usual[1] - _JUMP
         has_jumped = (abs(recent[0] - usual[0]) > _JUMP) | (

@@ -57,9 +57,8 @@ class Cautious(Descent):
             if psi.separable and not psi.is_euclidean:
                 after = after + run.team.total(_changes(run, row, fraction * full), row.chunks())
             still = loss.slope(after, gradient.sample.target)
-            is_safe = ((2 * still - fraction * slope) * with_sign(1.0, slope) >= 0) & (
-                0 * after == 0
-            )
+            is_short = (2 * still - fraction * slope) * with_sign(1.0, slope) >= 0
+            is_safe = is_short & (0 * after == 0)
             if not rarely(any_lane(~is_safe & (fraction * full != 0))):
                 break
             cut = select(n_cuts < _MOST_HALVINGS, 1 / 2, select(n_cuts < _MOST_CUTS, 1 / 64, 0.0))

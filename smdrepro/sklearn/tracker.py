@@ -137,10 +137,8 @@ class Tracker:
         rows, growth = Conditioning(centre, scale).rows(X), scale / self.scale
         shift = centre - self.centre
         growth = growth**self.is_learnt
-        w, intercept = (
-            known.w * growth,
-            known.intercept + known.w @ (shift / self.scale) * self.is_learnt,
-        )
+        w = known.w * growth
+        intercept = known.intercept + known.w @ (shift / self.scale) * self.is_learnt
 
         def loss(w: Array, intercept: float) -> float:
             losses = abs(model.loss.value(rows @ w + intercept, y))

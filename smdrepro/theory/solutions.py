@@ -19,7 +19,7 @@ _START_SCALES = np.append(np.geomspace(1 / 16, 2, 41), 0)  # The last is in any 
 
 def _minimise(f: ConvexFunction, origin: Array, basis: Array, tilt: Array, guess: Array) -> Array:
     """The minimiser u = origin + basis·c of f(u) − ⟨tilt, u⟩, for an orthonormal basis."""
-    pull, scale = basis.T @ tilt, float(np.linalg.norm(guess)) or 1.0
+    slope, scale = basis.T @ tilt, float(np.linalg.norm(guess)) or 1.0
     force = float(np.linalg.norm(tilt) or np.linalg.norm(f.gradient(origin))) or 1.0
 
     def point(c: Array) -> Array:
@@ -27,10 +27,10 @@ def _minimise(f: ConvexFunction, origin: Array, basis: Array, tilt: Array, guess
 
     # In these units, the solvers' absolute tolerances suit data of any size.
     def value(c: Array) -> float:
-        return (f.value(point(c)) / scale - pull @ c) / force
+        return (f.value(point(c)) / scale - slope @ c) / force
 
     def gradient(c: Array) -> Array:
-        return (basis.T @ f.gradient(point(c)) - pull) / force
+        return (basis.T @ f.gradient(point(c)) - slope) / force
 
     def hessian(c: Array) -> Array:
         curvature = np.nan_to_num(f.hessian(point(c), basis) * (scale / force), posinf=0, neginf=0)

@@ -25,10 +25,10 @@ def argmin_step(psi: Potential, w: ArrayLike, grad: ArrayLike, step: float) -> A
     """
     psi, w = checks.potential(psi), checks.floats("w", w)
     w = require_interior("w", arguments.shaped("w", w, w.size), psi)
-    pull = parameter("step", step, at_least=0) * arguments.shaped("grad", grad, w.size)
+    scaled = parameter("step", step, at_least=0) * arguments.shaped("grad", grad, w.size)
     divergence = with_conjugate(psi)[0].divergence
     return optimize.minimize(
-        lambda u: pull @ u + divergence(u, w),
+        lambda u: scaled @ u + divergence(u, w),
         w,
         jac="3-point",
         bounds=optimize.Bounds(psi.lowest, np.inf),

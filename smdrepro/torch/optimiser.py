@@ -22,9 +22,8 @@ def _checked_rule(
 ) -> tuple[Rule, str]:
     for name, value in dict(lr=lr, momentum=momentum, weight_decay=decay).items():
         parameter(name, value, at_least=0)
-    return Rule(psi, lr, momentum or None, decay or None, bool(nesterov), bool(maximize)), kind_of(
-        psi
-    )
+    rule = Rule(psi, lr, momentum or None, decay or None, bool(nesterov), bool(maximize))
+    return rule, kind_of(psi)
 
 
 def _rule(options: dict[str, Any]) -> tuple[Rule, str]:

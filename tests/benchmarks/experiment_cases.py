@@ -32,11 +32,9 @@ def each_form(psi, make):
 
 
 def stream_case(rng, psi, n_runs, size):
-    n_steps, w, step = (
-        max(int(WORK / 5 / (n_runs * size)) // 50 * 50, 200),
-        np.ones(size),
-        0.3 / size,
-    )
+    n_steps = max(int(WORK / 5 / (n_runs * size)) // 50 * 50, 200)
+    w = np.ones(size)
+    step = 0.3 / size
     w /= np.sqrt(size)
 
     def make(inverse, block):
@@ -84,11 +82,9 @@ def streams(rng):
 def minibatch_case(rng, psi, n_runs, size, batch_size=None):
     n_rows = draw(rng, 300, 1500)
     X = rng.standard_normal((n_rows, size)) / np.sqrt(size)
-    y, steps, is_full = (
-        X @ rng.uniform(0.5, 1.5, size),
-        rng.uniform(0.01, 0.03, n_runs),
-        not batch_size,
-    )
+    y = X @ rng.uniform(0.5, 1.5, size)
+    steps = rng.uniform(0.01, 0.03, n_runs)
+    is_full = not batch_size
     batch_size, order = (n_rows, "cyclic") if is_full else (batch_size, "iid")
     n_steps = max(int(WORK * (1 + 9 * is_full) / (n_runs * batch_size * max(size, 30))), 20)
     rows = smd.sample_order(
@@ -145,10 +141,8 @@ def full_batches(rng):
 
 def sweep_case(rng, name, n_runs, size):
     values = np.linspace(1.2, 1.9, n_runs)
-    n_steps, X = (
-        max(int(WORK / (n_runs * max(size, 30))), 200),
-        rng.standard_normal((100, size)) / np.sqrt(size),
-    )
+    n_steps = max(int(WORK / (n_runs * max(size, 30))), 200)
+    X = rng.standard_normal((100, size)) / np.sqrt(size)
     y, parts = X @ rng.uniform(0.5, 1.5, size), [getattr(smd, name)(x) for x in values]
     keyword = {"HuberLoss": "loss", "Ball": "constraint"}.get(name, "potential")
     placed, targets = jnp.asarray(X), jnp.asarray(y)

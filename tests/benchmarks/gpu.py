@@ -68,10 +68,8 @@ def sanitizer(full):
     if SIMULATED or not (tool := shutil.which("compute-sanitizer")):
         yield "compute-sanitizer", "not run: it needs a card and the CUDA toolkit"
         return
-    before, chosen = (
-        (tool, "--error-exitcode", "1"),
-        "" if full else "sizes or summaries or streams",
-    )
+    before = (tool, "--error-exitcode", "1")
+    chosen = "" if full else "sizes or summaries or streams"
     yield "compute-sanitizer, batches", tested("agreement", "-k", chosen, before=before)
     yield "compute-sanitizer, optimiser", tested("optimiser_on_card", before=before)
 

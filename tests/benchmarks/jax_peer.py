@@ -16,7 +16,7 @@ CORES = thread_count()
 POOL = ThreadPoolExecutor(CORES)
 
 
-def settler(psi, inverse, constraint):
+def projector(psi, inverse, constraint):
     """z → (the projected z, its w)."""
 
     def on_ball(z):
@@ -53,15 +53,15 @@ def settler(psi, inverse, constraint):
             return normalised if psi == smd.NegativeEntropy() else by_michelot
 
 
-def one_run(settle, average, unroll, X, y, step, rows):
+def one_run(project, average, unroll, X, y, step, rows):
     def advance(state, i):
-        z, w = settle(state[0])
+        z, w = project(state[0])
         x = X[i]
         return (z - step * (x @ w - y[i]) * x, state[1] + w if average else None), None
 
     zero = jnp.zeros(X.shape[1])
     (z, total), _ = jax.lax.scan(advance, (zero, zero if average else None), rows, unroll=unroll)
-    return total / len(rows) if average else settle(z)[1]
+    return total / len(rows) if average else project(z)[1]
 
 
 def in_threads(function, pieces):
@@ -86,7 +86,7 @@ def runs(X, y, step, rows, psi, constraint=None, average=False):
     peers = {}
     for form, inverse in inverse_maps(jnp, psi).items():
         for unroll in (1, 4) if on_cpu else (5,):
-            function = partial(one_run, settler(psi, inverse, constraint), average, unroll)
+            function = partial(one_run, projector(psi, inverse, constraint), average, unroll)
             compiled = jax.jit(jax.vmap(function, axes) if 0 in axes else function)
             name = f"JAX{form}, unroll {unroll}"
             peers[name] = lambda f=compiled: np.asarray(f(*arguments))
@@ -115,7 +115,7 @@ def over_runs(function, *arguments):
 def regret(gradients, psi, constraint, step, decay):
     """The regret and its bound against the best fixed point, on the ball or the simplex."""
     on_simplex = constraint == smd.Simplex()
-    settle = settler(psi, None, constraint)
+    project = projector(psi, None, constraint)
 
     def track(unroll, gradients):
         total, t = gradients.sum(0), jnp.arange(1, len(gradients) + 1)
@@ -130,12 +130,12 @@ def regret(gradients, psi, constraint, step, decay):
             return -jnp.log(w[best]) if on_simplex else 0.5 * ((u - w) ** 2).sum()
 
         def advance(z, given):
-            z, w = settle(z)
+            z, w = project(z)
             return z - given[1] * given[0], (given[0] @ w, distance(w) if decay else None)
 
         zero = jnp.zeros(len(total))
         _, (losses, distances) = jax.lax.scan(advance, zero, (gradients, steps), unroll=unroll)
-        farthest = jax.lax.cummax(distances) if decay else distance(settle(zero)[1])
+        farthest = jax.lax.cummax(distances) if decay else distance(project(zero)[1])
         bound = farthest / steps + jnp.cumsum(steps * sizes) / 2
         return jnp.stack([jnp.cumsum(losses - gradients @ u), bound])
 

@@ -106,9 +106,11 @@ def test_a_thread_for_each_run(launched, potential, most):
     assert (kernel.configuration.grid, kernel.configuration.block) == ((3, 1, 1), (128, 1, 1))
 
 
-def test_the_fitted_power_halves_the_general_one(launched, monkeypatch):
+def test_the_fitted_power_is_far_shorter_than_the_general_one(launched, monkeypatch):
+    fitted = float64_per_coordinate(launched(batch, 8, potential=smd.QNorm(1.7)))
     monkeypatch.setattr(on_cuda, "coarse_table", lambda p: None)
-    assert float64_per_coordinate(launched(batch, 8, potential=smd.QNorm(1.7))) > 36
+    general = float64_per_coordinate(launched(batch, 8, potential=smd.QNorm(1.7)))
+    assert fitted < 2 / 3 * general
 
 
 def test_a_decaying_step_costs_one_product(launched):

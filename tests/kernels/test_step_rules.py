@@ -33,10 +33,8 @@ def test_random_combinations_equal_the_reference_in_one_call_or_two(seed, monkey
     X, y = problem(9, size, seed=seed)
     X[abs(X) < 0.3 / np.sqrt(size)] = 0
     given = sparse.csr_array(X) if rng.random() < 0.3 else X
-    steps, momentum = (
-        rng.uniform(0.05, 0.2, n_runs),
-        rng.uniform(0.3, 0.9, n_runs) * (rule == "momentum"),
-    )
+    steps = rng.uniform(0.05, 0.2, n_runs)
+    momentum = rng.uniform(0.3, 0.9, n_runs) * (rule == "momentum")
     options = dict(
         potential=psi, loss=loss, constraint=region, step=steps, order=str(order), rng=seed
     )

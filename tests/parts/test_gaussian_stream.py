@@ -86,10 +86,8 @@ def test_the_loss_is_the_populations(loss):
 
 
 def test_the_comparator_is_the_populations():
-    stream, options = (
-        smd.GaussianStream(W, COVARIANCE, 0.4),
-        dict(n_steps=50, record="bound", rng=0),
-    )
+    stream = smd.GaussianStream(W, COVARIANCE, 0.4)
+    options = dict(n_steps=50, record="bound", rng=0)
     assert_array_equal(smd.run(stream, **options).history.comparator, W)
     history = smd.run(stream, constraint=smd.Box(-1, 1), **options).history
     best = optimize.minimize(lambda u: (u - W) @ COVARIANCE @ (u - W), 0 * W, bounds=[(-1, 1)] * 3)

@@ -36,7 +36,7 @@ class Potential(Part):
 
     formulas = ("value", "mirror", "primal")
     follow_from_formulas = (
-        *("dual_range", "is_euclidean", "is_exponential", "cost", "convexity"),
+        *("dual_range", "is_euclidean", "is_exponential", "cost", "step_powers", "convexity"),
         *("primal_slope", "divergence", "divergence_from_dual", "distance_from"),
     )
 

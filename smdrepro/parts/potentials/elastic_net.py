@@ -6,9 +6,7 @@ from smdrepro.parts.base import parameter
 from smdrepro.parts.constraints.base import Extent
 from smdrepro.parts.potentials.base import Convexity, Potential
 from smdrepro.simd import Pack, clip, like, select
-from smdrepro.simd.elementary import (
-    sign,
-)
+from smdrepro.simd.elementary import sign
 
 
 class ElasticNet(Potential):

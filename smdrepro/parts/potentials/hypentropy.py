@@ -8,13 +8,7 @@ from smdrepro.parts.base import parameter
 from smdrepro.parts.constraints.base import Extent
 from smdrepro.parts.potentials.base import Convexity, Potential
 from smdrepro.simd import Pack, like, select
-from smdrepro.simd.elementary import (
-    asinh_ratio,
-    exp_remainder,
-    hypot,
-    log1p,
-    scaled_sinh,
-)
+from smdrepro.simd.elementary import asinh_ratio, exp_remainder, hypot, log1p, scaled_sinh
 
 
 class Hypentropy(Potential):

@@ -7,12 +7,7 @@ from typing import Any
 from smdrepro.parts.constraints.base import Extent
 from smdrepro.parts.potentials.base import Convexity, Potential
 from smdrepro.simd import Pack, any_lane, inline, maximum, select
-from smdrepro.simd.elementary import (
-    exp,
-    exp_remainder,
-    log,
-    log_ratio,
-)
+from smdrepro.simd.elementary import exp, exp_remainder, log, log_ratio
 from smdrepro.simd.views import View
 
 

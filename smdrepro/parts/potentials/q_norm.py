@@ -10,10 +10,7 @@ from smdrepro.parts.constraints.base import Extent
 from smdrepro.parts.potentials.base import Convexity, Potential
 from smdrepro.parts.potentials.negative_entropy import relative_entropy
 from smdrepro.simd import Pack, like, maximum, minimum, select
-from smdrepro.simd.elementary import (
-    exp_remainder,
-    log_ratio,
-)
+from smdrepro.simd.elementary import exp_remainder, log_ratio
 from smdrepro.simd.floats import sqrt
 from smdrepro.simd.powers import Power
 
@@ -73,9 +70,8 @@ class QNorm(Potential):
         for k in range(1, r):
             b_power = b_power * b
             total = total * a + (k + 1) / q * b_power
-        return (a - b) * total * (a - b), self.to_dual(a) * (a / q) + self.to_dual(b) * (
-            a + b * (r / q)
-        )
+        opposed = self.to_dual(a) * (a / q) + self.to_dual(b) * (a + b * (r / q))
+        return (a - b) * total * (a - b), opposed
 
     def _any_powers(self, a: Pack, b: Pack) -> tuple[Pack, Pack]:
         """The same for any q."""

@@ -84,9 +84,8 @@ class SquaredQNorm(QNorm):
         growth = log1p(self.q * (gap + linear) / total_v)
         bend = exp_remainder(k * growth) - k * exp_remainder(growth)
         near = factor * (gap + 0.5 * total_v * bend)
-        far = 0.5 * total_w * _norm_factor(self.to_dual)(total_w) - factor * (
-            0.5 * total_v + linear
-        )
+        at_w = 0.5 * total_w * _norm_factor(self.to_dual)(total_w)
+        far = at_w - factor * (0.5 * total_v + linear)
         scaled = maximum(select(abs(growth) < 0.5, near, far), 0.0)
         return ldexp(scaled, like(scaled, 2 * shift))
 

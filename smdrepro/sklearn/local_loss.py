@@ -19,11 +19,8 @@ from smdrepro.sklearn.conditioning import (
 from smdrepro.sklearn.model import Model, Point
 from smdrepro.sklearn.objective import Objective
 
-_ALWAYS_FACTORED, _MOST_FACTORED, _MOST_FACTORING_WORK = (
-    128,
-    1000,
-    1e10,
-)  # Columns; rows × columns².
+_ALWAYS_FACTORED, _MOST_FACTORED = 128, 1000  # Columns.
+_MOST_FACTORING_WORK = 1e10  # Rows × columns².
 _MOST_ENTRIES_MADE_DENSE = 2**25
 _COLLINEAR = 1e-13  # An eigenvalue of the correlations that is only rounding.
 
@@ -33,7 +30,7 @@ class Shortfall(NamedTuple):
     predicted: float  # By the quadratic model, which overstates it near a kink.
 
 
-class Survey:
+class LocalLoss:
     """The loss around a point, to second order."""
 
     def __init__(self, objective: Objective, point: Point, without_outliers: bool = False) -> None:
@@ -157,7 +154,7 @@ class Survey:
         """Try Newton's step for the full gradient. A fall of `enough` needs no refining."""
         objective = self.objective
         is_sampled = from_glimpse and objective.glimpse is not objective
-        local = Survey(objective.glimpse, self.point) if is_sampled else self
+        local = LocalLoss(objective.glimpse, self.point) if is_sampled else self
         weighted = objective.weights * self.slopes / len(self.slopes)
         of_intercept = weighted.sum() * self.model.fit_intercept
         gradient = objective.column_sums(weighted) - of_intercept * local._centre
