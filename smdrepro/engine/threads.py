@@ -19,7 +19,7 @@ from smdrepro.simd.threaded_team import Meeting
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 PIECE = 2**16  # Fixed, so that sums do not depend on the number of threads.
-_IDLE_FACTOR = 8  # On a busy machine, only one part in so many of the time goes on trying threads.
+_LONGEST_REST = 16  # In lengths of the call that found the cores busy.
 
 
 def thread_count() -> int:
@@ -37,7 +37,7 @@ class _Partners:
 
     def __init__(self) -> None:
         self.pool, self.in_use = _pool.__wrapped__(), threading.Lock()
-        self.idle_until = 0.0
+        self.idle_until = self.rest = 0.0
 
 
 _partners = functools.cache(_Partners)
@@ -64,8 +64,10 @@ def work_together(work: Callable[[Meeting, int], object], n_pieces: int, n_threa
         raise
     finally:
         partners.in_use.release()
-    if meeting.broke_up:
-        partners.idle_until = began + _IDLE_FACTOR * (time.perf_counter() - began)
+    # One break-up may be chance. Each further one doubles the time until the next try.
+    partners.rest = min(2 * partners.rest or 0.5, _LONGEST_REST) if meeting.broke_up else 0.0
+    ended = time.perf_counter()
+    partners.idle_until = ended + partners.rest * (ended - began)
 
 
 def share_out(work: Callable[[Task], Iterable[object]], tasks: Iterable[Task]) -> None:

@@ -1,6 +1,6 @@
 """Step-size schedules: the step at t = 1, 2, … is `step` times the schedule's multiplier."""
 
-from typing import Any
+from typing import Any, Self
 
 from smdrepro.parts.base import Part, parameter
 from smdrepro.simd import Pack, select
@@ -35,9 +35,13 @@ class PowerDecay(Schedule):
 
     def __init__(self, power: float) -> None:
         self.power = parameter("power", power, at_least=0)
+        self._is_root = self.power == 0.5  # The usual power, and several times the quickest.
+
+    def general(self) -> Self:
+        return self.with_attributes(_is_root=False)
 
     def multiplier(self, t: Pack, squares: Pack, runs: Pack) -> Pack:
-        return (1.0 * t) ** -self.power
+        return 1 / (1.0 * t) ** 0.5 if self._is_root else (1.0 * t) ** -self.power
 
 
 class AdaGradNorm(Schedule):

@@ -273,23 +273,15 @@ def prefetch(memory: Memory, offset: Any) -> None:
     """Ask the CPU for a cache line early. Any address is safe."""
 
 
-def _write_load_shared(pointer: Pointer, offset: Any) -> Symbol:
-    return Symbol(WRITING.builder.load_atomic(at(pointer, offset).llvm, "acquire", 8))
-
-
-@for_symbols(_write_load_shared)
-def load_shared(memory: Memory, offset: Any) -> Any:
+@for_symbols(lambda pointer: Symbol(WRITING.builder.load_atomic(pointer.llvm, "acquire", 8)))
+def load_shared(memory: Memory) -> Any:
     """An int64 that another thread stores. All that it wrote before that is then visible too."""
-    return at(memory, offset)[0]
+    return memory[0]
 
 
-def _write_store_shared(pointer: Pointer, offset: Any, x: Any) -> None:
-    WRITING.builder.store_atomic(convert(x, INT64), at(pointer, offset).llvm, "release", 8)
-
-
-@for_symbols(_write_store_shared)
-def store_shared(memory: Memory, offset: Any, x: Any) -> None:
-    at(memory, offset)[0] = x
+@for_symbols(lambda pointer, x: WRITING.builder.store_atomic(x.llvm, pointer.llvm, "release", 8))
+def store_shared(memory: Memory, x: Any) -> None:
+    memory[0] = x
 
 
 def pause() -> None:

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from smdrepro.simd.control import Cell, inline, rarely, symbolic_range
-from smdrepro.simd.memory import at, load_pack, load_shared, pause, store_pack, store_shared
-from smdrepro.simd.packs import Pack, lane_max, lane_sum, like, maximum, minimum, select
+from smdrepro.simd.floats import bits_from_float, float_from_bits
+from smdrepro.simd.memory import Memory, at, load_pack, load_shared, pause, store_pack, store_shared
+from smdrepro.simd.packs import Pack, as_float64, lane_max, lane_sum, like, maximum, minimum, select
 from smdrepro.simd.teams import OneRun, PerRun, Team
 
-_LEAST_WORK = 1280  # In a piece. That takes about twice as long as threads take to meet.
-_MOST_PIECES, _MOST_SUMS = 32, 4
-_APART = 16  # Numbers between two threads' arrivals, which then share no cache line.
+_LEAST_WORK = 1536  # In a piece. It takes as long as a meeting of cores that share no cache.
+_MOST_PIECES = 32
+_LINE = 8  # Numbers in a cache line.
 _PATIENCE = 2**15  # Pauses, or about a millisecond.
 
 
@@ -28,23 +29,28 @@ def piece_count(work: int) -> int:
 
 
 class Meeting(NamedTuple):
-    """What the threads share in one call. Even and odd turns use different halves."""
+    """What the threads share in one call: a cache line for each piece, in even and in odd turns.
 
-    sums: Any  # (2, sum, piece)
-    arrivals: Any  # (thread, 2, padding): twice its latest turn, plus 1 if it was kept waiting.
+    A line begins with a stamp, and the bits of the piece's sums follow. The stamp is twice the
+    number of turns, plus 1 as a complaint if the piece's thread was kept waiting.
+    """
+
+    lines: Any
+    n_threads: int
 
     @classmethod
     def of(cls, n_pieces: int, n_threads: int) -> "Meeting":
-        sums = np.empty((2, _MOST_SUMS, n_pieces))
-        return cls(sums, np.zeros((n_threads, 2, _APART), np.int64))
+        room = np.zeros((2 * n_pieces + 1) * _LINE, np.int64)
+        aligned = room[-room.ctypes.data // 8 % _LINE :][: 2 * n_pieces * _LINE]
+        return cls(aligned.reshape(n_pieces, 2, _LINE), n_threads)
 
     @property
     def broke_up(self) -> bool:
-        return bool((self.arrivals[:, :, 0] & 1).any())
+        return bool((self.lines[:, :, 0] & 1).any())
 
     def cancel(self) -> None:
         """Free the threads that wait for one that will not come."""
-        self.arrivals[:] = 2**62 + 1
+        self.lines[:, :, 0] = 2**62 + 1
 
 
 class OneRunOnThreads(OneRun):
@@ -56,9 +62,9 @@ class OneRunOnThreads(OneRun):
 
     def __init__(self, *arguments: Any, meeting: Meeting, thread: Any) -> None:
         super().__init__(*arguments)
-        self.meeting, self.thread, self.n_pieces = meeting, thread, meeting.sums.shape[2]
-        n_threads = meeting.arrivals.shape[0]
-        self.n_threads, self.turn, self.kept_waiting = Cell(n_threads), Cell(0), Cell(0)
+        (self.lines, n_threads), self.thread = meeting, thread
+        self.n_pieces = self.lines.shape[0]
+        self.has_company, self.turn, self.kept_waiting = Cell(n_threads > 1), Cell(0), Cell(0)
         self.first_piece = Cell(self.n_pieces * thread // n_threads)
         self.last_piece = Cell(self.n_pieces * (thread + 1) // n_threads)
         self.piece_length = (self.n_chunks - 1) // self.n_pieces + 1
@@ -70,35 +76,41 @@ class OneRunOnThreads(OneRun):
     def chunks(self) -> Iterable[Any]:
         return self._chunks_of(self.first_piece.value, self.last_piece.value)
 
-    def _place(self, number: int, piece: Any) -> Any:
-        row = (self.turn.value & 1) * _MOST_SUMS + number
-        return at(self.meeting.sums, row * self.n_pieces + piece)
+    def _line(self, piece: Any) -> Memory:
+        return at(self.lines, (2 * piece + (self.turn.value & 1)) * _LINE)
+
+    def _post(self, piece: Any, sums: Sequence[Pack]) -> None:
+        for k, x in enumerate(sums, 1):
+            store_pack(at(self._line(piece), k), bits_from_float(as_float64(x)))
+
+    def _posted(self, piece: Any, count: int) -> list[Pack]:
+        line = self._line(piece)
+        return [float_from_bits(load_pack(at(line, 1 + k), 1)) for k in range(count)]
 
     @inline
     def _meet(self) -> None:
-        arrivals, turn = self.meeting.arrivals, self.turn.value
-        half, due = (turn & 1) * _APART, 2 * (turn + 1)
-        store_shared(arrivals, 2 * _APART * self.thread + half, due + self.kept_waiting.value)
+        due = 2 * (self.turn.value + 1)
+        for piece in range(self.first_piece.value, self.last_piece.value):
+            store_shared(self._line(piece), due + self.kept_waiting.value)
         complaints = pauses = 0
-        for thread in range(self.n_threads.value):
-            place = 2 * _APART * thread + half
-            while load_shared(arrivals, place) < due:
+        for piece in range(self.n_pieces):
+            while load_shared(self._line(piece)) < due:
                 pause()
                 pauses = pauses + 1
-            complaints = complaints | load_shared(arrivals, place) & 1
+            complaints = complaints | load_shared(self._line(piece)) & 1
         self.kept_waiting.value = select(pauses > _PATIENCE + self.n_chunks, 1, 0)
         if rarely(complaints != 0):  # All threads see the same complaints.
-            self.n_threads.value, self.first_piece.value = 1, 0
+            self.has_company.value, self.first_piece.value = False, 0
             self.last_piece.value = select(self.thread == 0, self.n_pieces, 0)
 
     @inline
     def _joined(self, join: Callable[[Pack, Pack], Pack], count: int) -> list[Pack]:
         """Wait for the other threads' pieces, and join all pieces in order."""
-        if self.n_threads.value > 1:  # After a break-up, the complaints must stay for all to read.
+        if self.has_company.value:  # After a break-up, the complaints must stay for all to read.
             self._meet()
-        found = [load_pack(self._place(k, 0), 1) for k in range(count)]
+        found = self._posted(0, count)
         for piece in range(1, self.n_pieces):
-            found = [join(found[k], load_pack(self._place(k, piece), 1)) for k in range(count)]
+            found = list(map(join, found, self._posted(piece, count)))
         self.turn.value = self.turn.value + 1
         return [like(self.run_zero, select(self.last_piece.value > 0, x, nan)) for x in found]
 
@@ -108,15 +120,13 @@ class OneRunOnThreads(OneRun):
     ) -> list[Pack]:
         for piece in range(self.first_piece.value, self.last_piece.value):
             found = self.lane_totals(terms, count, self._chunks_of(piece, piece + 1))
-            for k in range(count):
-                store_pack(self._place(k, piece), lane_sum(found[k]))
+            self._post(piece, list(map(lane_sum, found)))
         return self._joined(operator.add, count)
 
     @inline
     def _of_threads(self, join: Callable[[Pack, Pack], Pack], own: Pack, neutral: Any) -> Pack:
         for piece in range(self.first_piece.value, self.last_piece.value):
-            entry = select(piece == self.first_piece.value, own, neutral)
-            store_pack(self._place(0, piece), entry)
+            self._post(piece, [select(piece == self.first_piece.value, own, neutral)])
         return self._joined(join, 1)[0]
 
     def sum(self, x: Pack) -> Pack:

@@ -26,7 +26,7 @@ OPTIONS = [
 
 
 def fingerprints():
-    threads._IDLE_FACTOR = 0
+    threads._LONGEST_REST = 0
     X, y = problem(12, SIZE)
     for options in OPTIONS:
         given = dict(comparator=np.full(SIZE, 1 / SIZE)) if "constraint" in options else {}
@@ -66,7 +66,7 @@ def test_one_thread_finishes_when_another_is_late(monkeypatch):
         meetings.append(meeting := threads.Meeting.of(n_pieces, 2))
         with ThreadPoolExecutor(1) as pool:
             leader = pool.submit(work, meeting, 0)
-            while not meeting.arrivals.any():
+            while not meeting.lines[:, :, 0].any():
                 assert not leader.done()
             time.sleep(0.3)
             work(meeting, 1)
