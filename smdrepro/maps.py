@@ -41,7 +41,7 @@ def can_split(psi: Potential, region: Constraint) -> bool:
 
 def _map(kernel: Callable[..., bool], psi: Potential, source: Array, target: Array) -> bool:
     if psi.separable:
-        return all(map_pieces(kernel, (psi, 0), source.ravel(), target.ravel()))
+        return all(map_pieces(kernel, (psi, 0), source.ravel(), target.ravel(), cost=psi.cost))
     return kernel(psi, _size(source), source.ravel(), target.ravel())
 
 
@@ -144,7 +144,8 @@ def bregman(psi: Potential, w: ArrayLike, v: ArrayLike) -> Any:
         w, v = _broadcast("w and v", w, v)
     values = np.empty(w.shape[:-1])
     if w.size > PIECE and values.size == 1 and psi.separable:
-        values[...] = total = sum(map_pieces(_pieces_divergence, [psi], w.ravel(), v.ravel()))
+        pieces = map_pieces(_pieces_divergence, [psi], w.ravel(), v.ravel(), cost=psi.cost)
+        values[...] = total = sum(pieces)
         ordinary = math.isfinite(total)
     else:
         ordinary = _divergence(psi, _size(w), w.ravel(), v.ravel(), values.ravel())
@@ -186,7 +187,8 @@ def mirror_step(
     elif flat.size <= PIECE:  # These steps need no room to work in.
         ordinary = _step(psi, region, step, 0, old, gradient, flat, flat)
     else:
-        ordinary = all(map_pieces(_step, (psi, region, step, 0), old, gradient, flat, flat))
+        fixed = psi, region, step, 0
+        ordinary = all(map_pieces(_step, fixed, old, gradient, flat, flat, cost=psi.cost))
     if not ordinary:
         checks.require_in_domain("w", w, psi)
         checks.require_finite("grad", grad)

@@ -167,8 +167,9 @@ class Learner:
             origin, direction = self._origin, self._gradient_sum + direction
         copies = [np.empty(self._size)] if self._splits and self._w_is_dual else []
         if self._splits:
-            fixed, targets = (self._psi, self._region, 0, steps), (*self._spares, *copies)
-            ordinary = all(map_pieces(_step, fixed, origin, direction, targets[0], targets[-1]))
+            fixed, (dual, w) = (self._psi, self._region, 0, steps), self._spares
+            vectors = origin, direction, dual, copies[0] if copies else w
+            ordinary = all(map_pieces(_step, fixed, *vectors, cost=self._psi.cost))
         else:
             ordinary = _step(
                 self._psi, self._region, self._size, steps, origin, direction, *self._spares

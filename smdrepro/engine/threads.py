@@ -19,6 +19,7 @@ from smdrepro.simd.threaded_team import Meeting
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 PIECE = 2**16  # Fixed, so that sums do not depend on the number of threads.
+_WORTH_WAKING = 3 * PIECE  # Less work is done before a second thread has woken and reported.
 _LONGEST_REST = 16  # In lengths of the call that found the cores busy.
 
 
@@ -99,9 +100,14 @@ def share_out(work: Callable[[Task], Iterable[object]], tasks: Iterable[Task]) -
         abandoned = True
 
 
-def map_pieces(function: Callable[..., Answer], numbers: Any, *arrays: Any) -> list[Answer]:
-    """function(*numbers, *pieces) for matching pieces of long vectors, on all threads."""
-    if arrays[0].size <= PIECE:
+def map_pieces(
+    function: Callable[..., Answer], numbers: Any, *arrays: Any, cost: int = 1
+) -> list[Answer]:
+    """function(*numbers, *pieces) for matching pieces of long vectors, on all threads.
+
+    An entry takes as long as `cost` multiply-adds.
+    """
+    if arrays[0].size <= PIECE or arrays[0].size * cost <= _WORTH_WAKING:
         return [function(*numbers, *arrays)]
     starts = range(0, arrays[0].size, PIECE)
     answers: dict[int, Answer] = {}
