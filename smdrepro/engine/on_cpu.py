@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-import numba
 import numpy as np
 
 from smdrepro.engine.plan import OnProgress, Plan
@@ -18,6 +17,7 @@ from smdrepro.simd import inline, minimum
 from smdrepro.simd.fitted_powers import fine_table
 from smdrepro.simd.jit import Compiled, Kernel
 from smdrepro.simd.packs import VECTOR_BYTES, lane_numbers
+from smdrepro.simd.spinning import CAN_SPIN
 from smdrepro.simd.teams import ManyRuns, ManyRunsInStep, OneRun, OneShortRun
 from smdrepro.simd.threaded_team import Meeting, OneRunOnThreads, piece_count
 from smdrepro.simd.trees import Fixed
@@ -127,15 +127,13 @@ def _on_threads(lanes: Lanes, job: Job, state: State, n_threads: int) -> tuple[C
     n_pieces = _n_pieces(job, state.dual.values.shape[1])
     placeholders = _NO_STEPS, Meeting.of(n_pieces, 1), 0, _NO_ROOM
     kernel, leaves = _run_on_threads.prepare(lanes.width, job, state, *placeholders)
-    n_threads = min(n_threads, max(n_pieces // 4, 2))  # Each one lengthens the meetings.
-    if numba.config.DISABLE_JIT:  # As plain Python, threads would not share their vectors.
-        n_threads = 1
+    most = max(n_pieces // 4, 2) if CAN_SPIN else 1  # Each one lengthens the meetings.
 
     def advance(window: Window, runs: range, room: Any) -> None:
         def work(meeting: Meeting, thread: int) -> None:
             kernel.call((*leaves[:-7], *window, *meeting, thread, room))
 
-        work_together(work, n_pieces, n_threads)
+        work_together(work, n_pieces, min(n_threads, most))
 
     return kernel, advance
 

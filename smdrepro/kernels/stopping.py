@@ -74,10 +74,10 @@ class Ending:
     def all_have_ended(self, run: Run, t: Any, witness: Pack) -> Any:
         """`witness` is an activation, and is not finite if the iterate is not."""
         size = abs(run.with_intercept(witness))
-        large = ~(size <= self.limit.value)
-        if not rarely(any_lane(large) or self._is_pause(t)):
+        if not rarely(any_lane(~(size <= self.limit.value)) or self._is_pause(t)):
             return False
         team, active, broken = run.team, self.active.value, ~(size <= largest(size))
+        large = broken | (size > self.limit.value)  # Reusing the mask would slow the test above.
         if any_lane(large & active):
             alarmed = team.read(self.status, ALARMED)
             team.write(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 
 from smdrepro.simd.packs import Pack, call_llvm, for_symbols, lane_numbers, type_name, width_of
 from smdrepro.simd.symbols import (
@@ -271,23 +271,6 @@ def _write_prefetch(pointer: Pointer, offset: Any) -> None:
 @for_symbols(_write_prefetch)
 def prefetch(memory: Memory, offset: Any) -> None:
     """Ask the CPU for a cache line early. Any address is safe."""
-
-
-@for_symbols(lambda pointer: Symbol(WRITING.builder.load_atomic(pointer.llvm, "acquire", 8)))
-def load_shared(memory: Memory) -> Any:
-    """An int64 that another thread stores. All that it wrote before that is then visible too."""
-    return memory[0]
-
-
-@for_symbols(lambda pointer, x: WRITING.builder.store_atomic(x.llvm, pointer.llvm, "release", 8))
-def store_shared(memory: Memory, x: Any) -> None:
-    memory[0] = x
-
-
-def pause() -> None:
-    """Idle for some tens of nanoseconds, in a loop that waits for another thread."""
-    if WRITING.builder is not None and binding.get_process_triple().startswith("x86"):
-        call_llvm("llvm.x86.sse2.pause", ir.VoidType())
 
 
 def align_stack() -> None:

@@ -13,14 +13,15 @@ import numpy as np
 
 from smdrepro.simd.control import Cell, inline, rarely, symbolic_range
 from smdrepro.simd.floats import bits_from_float, float_from_bits
-from smdrepro.simd.memory import Memory, at, load_pack, load_shared, pause, store_pack, store_shared
+from smdrepro.simd.memory import Memory, at, load_pack, store_pack
 from smdrepro.simd.packs import Pack, as_float64, lane_max, lane_sum, like, maximum, minimum, select
+from smdrepro.simd.spinning import clock, load_shared, pause, store_shared
 from smdrepro.simd.teams import OneRun, PerRun, Team
 
 _LEAST_WORK = 1536  # In a piece. It takes as long as a meeting of cores that share no cache.
 _MOST_PIECES = 32
 _LINE = 8  # Numbers in a cache line.
-_PATIENCE = 2**15  # Pauses, or about a millisecond.
+_PATIENCE = 2**21  # Clock ticks, or just under a millisecond.
 
 
 def piece_count(work: int) -> int:
@@ -32,7 +33,7 @@ class Meeting(NamedTuple):
     """What the threads share in one call: a cache line for each piece, in even and in odd turns.
 
     A line begins with a stamp, and the bits of the piece's sums follow. The stamp is twice the
-    number of turns, plus 1 as a complaint if the piece's thread was kept waiting.
+    number of turns, plus 1 as a complaint if the piece's thread has waited too long.
     """
 
     lines: Any
@@ -54,17 +55,18 @@ class Meeting(NamedTuple):
 
 
 class OneRunOnThreads(OneRun):
-    """Threads wait by spinning, which is ruinous on a busy machine.
+    """Threads wait by spinning, which is ruinous on a busy machine or between distant cores.
 
-    So once a thread has been kept waiting, thread 0 takes over all pieces. The others then have
-    none, and see NaN for every sum, which ends their loops.
+    So once waiting has cost more than sharing has saved, thread 0 takes over all pieces. The others
+    then have none, and see NaN for every sum, which ends their loops.
     """
 
     def __init__(self, *arguments: Any, meeting: Meeting, thread: Any) -> None:
         super().__init__(*arguments)
         (self.lines, n_threads), self.thread = meeting, thread
         self.n_pieces = self.lines.shape[0]
-        self.has_company, self.turn, self.kept_waiting = Cell(n_threads > 1), Cell(0), Cell(0)
+        self.n_others, self.turn = Cell(n_threads - 1), Cell(0)
+        self.time_lost, self.last_met = Cell(0), Cell(clock())
         self.first_piece = Cell(self.n_pieces * thread // n_threads)
         self.last_piece = Cell(self.n_pieces * (thread + 1) // n_threads)
         self.piece_length = (self.n_chunks - 1) // self.n_pieces + 1
@@ -89,24 +91,25 @@ class OneRunOnThreads(OneRun):
 
     @inline
     def _meet(self) -> None:
-        due = 2 * (self.turn.value + 1)
+        due, complaints = 2 * (self.turn.value + 1), 0
         for piece in range(self.first_piece.value, self.last_piece.value):
-            store_shared(self._line(piece), due + self.kept_waiting.value)
-        complaints = pauses = 0
+            store_shared(self._line(piece), due + (self.time_lost.value > _PATIENCE))
+        arrived = clock()
         for piece in range(self.n_pieces):
             while load_shared(self._line(piece)) < due:
                 pause()
-                pauses = pauses + 1
             complaints = complaints | load_shared(self._line(piece)) & 1
-        self.kept_waiting.value = select(pauses > _PATIENCE + self.n_chunks, 1, 0)
+        saved, self.last_met.value = self.n_others.value * (arrived - self.last_met.value), clock()
+        waited = self.last_met.value - arrived
+        self.time_lost.value = maximum(self.time_lost.value + waited - saved, 0)
         if rarely(complaints != 0):  # All threads see the same complaints.
-            self.has_company.value, self.first_piece.value = False, 0
+            self.n_others.value = self.first_piece.value = 0
             self.last_piece.value = select(self.thread == 0, self.n_pieces, 0)
 
     @inline
     def _joined(self, join: Callable[[Pack, Pack], Pack], count: int) -> list[Pack]:
         """Wait for the other threads' pieces, and join all pieces in order."""
-        if self.has_company.value:  # After a break-up, the complaints must stay for all to read.
+        if self.n_others.value > 0:  # After a break-up, the complaints must stay for all to read.
             self._meet()
         found = self._posted(0, count)
         for piece in range(1, self.n_pieces):

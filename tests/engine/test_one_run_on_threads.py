@@ -15,7 +15,9 @@ from problems import COMBINATIONS, describe, problem
 
 import smdrepro as smd
 from smdrepro.engine import on_cpu, threads
+from smdrepro.simd.spinning import CAN_SPIN
 
+needs_spinning = pytest.mark.skipif(not CAN_SPIN, reason="one thread does it all")
 SIZE = 5211  # Two to sixteen pieces, and a partial pack at the end.
 OPTIONS = [
     dict(potential=smd.QNorm(1.7), step="exact", record=["loss", "iterates"], record_every=50),
@@ -59,6 +61,7 @@ def long_run(step=0.5):
     return smd.run(*problem(12, SIZE), step=step, n_steps=3000).w
 
 
+@needs_spinning
 def test_one_thread_finishes_when_another_is_late(monkeypatch):
     expected, meetings = long_run(), []
 
@@ -76,6 +79,7 @@ def test_one_thread_finishes_when_another_is_late(monkeypatch):
     assert all(meeting.broke_up for meeting in meetings) and meetings
 
 
+@needs_spinning
 def test_helpers_are_freed_when_the_caller_is_interrupted(monkeypatch):
     expected, partners = long_run(), threads._Partners()
 
