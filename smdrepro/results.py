@@ -232,17 +232,19 @@ def _bookmark(request: Request, outcome: Outcome, taken: Array) -> Bookmark:
     # Copies, since the caller may go on to change the arrays and lists that were passed.
     settings = {name: getattr(given, name) for name in SETTINGS}
     for name, value in settings.items():
-        if hasattr(type(value), "__len__") and not isinstance(value, (str, np.dtype)):
+        if hasattr(value, "__len__") and not isinstance(value, (str, np.dtype, type)):
             settings[name] = list(value) if is_list_of_parts(value) else np.array(value)
     if not isinstance(given.step, str):
         steps = outcome.steps
-        settings["step"] = float(steps[0]) if len(steps) == 1 or not np.ptp(steps) else steps
+        is_common = len(steps) == 1 or not np.count_nonzero(steps != steps[0])
+        settings["step"] = float(steps[0]) if is_common else steps
     drawn = job.start.n_samples.values + taken * job.algorithm.estimate.size
+    n_passes = drawn // samples.period
     return Bookmark(
         settings,
         job.start.n_steps.values + taken,
-        drawn // samples.period,
-        drawn % samples.period,
+        n_passes,
+        drawn - n_passes * samples.period,  # NumPy's remainder is many times slower.
         samples.period,
         job.keys.values if samples.is_random else None,
         {name: array.values for name, array in outcome.state.carried.items()},

@@ -68,10 +68,11 @@ def choose_lanes(plan: Plan) -> Lanes:
     source, size, itemsize = plan.job.source, plan.size, plan.dtype.itemsize
     usual, four_vectors = _TEAM_BYTES // itemsize, 4 * VECTOR_BYTES // itemsize
     narrowest = usual // 2
-    if plan.job.algorithm.estimate.rows_at_once > 1:  # Each row's sum needs registers too.
+    algorithm = plan.job.algorithm
+    if max(algorithm.estimate.rows_at_once, algorithm.rule.sums_at_once) > 1:  # Spare registers.
         usual = four_vectors = four_vectors // 2
     if plan.is_sparse:
-        return _lanes(OneRun, 1 if plan.job.algorithm.psi.is_euclidean else 4)
+        return _lanes(OneRun, 1 if algorithm.psi.is_euclidean else 4)
     is_stored = isinstance(source, StoredSamples)
     if is_stored and plan.n_runs_in_all == 1 and _n_pieces(plan.job, size) > 1:
         return _lanes(OneRunOnThreads, four_vectors)

@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ class RunAxis:
     def __init__(self, is_batch: bool) -> None:
         self.is_batch, self.n_runs = is_batch, 1
         self.lengths: dict[str, int] = {}
-        self.varied: dict[str, Sequence[Any]] = {}  # The numbers that tell the runs apart.
+        self.varied: dict[str, Any] = {}  # The numbers that tell the runs apart.
 
     def note(self, name: str, length: int) -> None:
         if length == 1 and name != "n_runs":
@@ -49,7 +48,7 @@ class RunAxis:
             raise ValueError(f"{name} must be a number ({hint}), not of shape {array.shape}")
         self.note(name, array.size)
         if array.size > 1:
-            self.varied[name] = array.tolist()
+            self.varied[name] = array.copy()
         return array.flatten()
 
     def vectors(self, name: str, value: Any, length: int, dtype: Any = checks.FLOAT64) -> Array:

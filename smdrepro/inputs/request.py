@@ -1,6 +1,5 @@
 """Check the arguments of `run` and `run_batch`, and turn them into a plan."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +35,7 @@ class Request(NamedTuple):
     may_cut_steps: bool
     n_recorded_before: int
     comparator: Array | None
-    varied: dict[str, Sequence[Any]]
+    varied: dict[str, Any]
 
 
 def checked_request(given: RunArguments) -> Request:

@@ -17,6 +17,8 @@ from smdrepro.simd.views import View
 class Descent(Node):
     """z ← z − η g."""
 
+    sums_at_once = 1  # In its passes over the coordinates.
+
     def carries(self, size: int, dtype: Any) -> dict[str, Any]:
         """The first values of the numbers and vectors that it keeps in `run.carried`."""
         return {}
@@ -35,6 +37,8 @@ class Descent(Node):
 
 class ExactStep(Descent):
     """Bregman–Kaczmarz: project onto the sample's equation ⟨x, w⟩ = y."""
+
+    sums_at_once = 3
 
     def move(self, run: Run, gradient: Gradient, step: Pack) -> Move:
         point, sample = run.point, gradient.sample

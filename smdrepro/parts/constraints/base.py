@@ -68,7 +68,10 @@ class Constraint(Part):
         return psi.is_euclidean
 
     def project(self, psi: Any, z: View, w: View) -> None:
-        """Replace z by the dual of its Bregman projection onto the set, and put that point in w."""
+        """Replace z by the dual of its Bregman projection onto the set, and put that point in w.
+
+        Threads may share the chunks, so branch only on the team's totals and peaks.
+        """
         raise NotImplementedError
 
     def bounds(self, size: int) -> tuple[Array, Array]:
