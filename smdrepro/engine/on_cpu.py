@@ -16,7 +16,7 @@ from smdrepro.parts.tables import StoredSamples
 from smdrepro.simd import inline, minimum
 from smdrepro.simd.fitted_powers import fine_table
 from smdrepro.simd.jit import Compiled, Kernel
-from smdrepro.simd.packs import VECTOR_BYTES, lane_numbers
+from smdrepro.simd.packs import VECTOR_BYTES, keep_registers_narrow, lane_numbers
 from smdrepro.simd.spinning import CAN_SPIN
 from smdrepro.simd.teams import ManyRuns, ManyRunsInStep, OneRun, OneShortRun
 from smdrepro.simd.threaded_team import Meeting, OneRunOnThreads, piece_count
@@ -38,6 +38,7 @@ class Lanes(NamedTuple):
 
     team_class: Any
     width: int
+    is_narrow: bool  # Whether a step waits on its sum across lanes, more than on its arithmetic.
 
     @property
     def runs_per_team(self) -> int:
@@ -45,8 +46,8 @@ class Lanes(NamedTuple):
 
 
 @functools.cache
-def _lanes(team_class: Any, width: int) -> Lanes:
-    return Lanes(team_class, Fixed(width))
+def _lanes(team_class: Any, width: int, is_narrow: bool = False) -> Lanes:
+    return Lanes(team_class, Fixed(width), is_narrow)
 
 
 def _repays_teams(plan: Plan, width: int) -> bool:
@@ -81,11 +82,14 @@ def choose_lanes(plan: Plan) -> Lanes:
         for width in (four_vectors if in_step and size <= 2048 else usual, usual, narrowest):
             if _repays_teams(plan, width):
                 return _lanes(ManyRunsInStep if in_step else ManyRuns, width)
+    waits = is_stored and algorithm.estimate.size == 1
     for width in (narrowest // 2, narrowest, 2 * narrowest):
         if size <= width:
-            return _lanes(OneShortRun, width)
+            return _lanes(OneShortRun, width, waits)
     # A short run waits on the sum across its lanes, so a few narrow packs beat a wide one.
-    return _lanes(OneRun, narrowest if size <= 3 * narrowest else four_vectors)
+    if size <= 3 * narrowest:
+        return _lanes(OneRun, narrowest, waits and algorithm.psi.cost == 1)
+    return _lanes(OneRun, four_vectors)
 
 
 @Kernel
@@ -93,6 +97,8 @@ def choose_lanes(plan: Plan) -> Lanes:
 def _run_teams(
     lanes: Lanes, job: Job, state: State, window: Window, first: int, last: int, room: Any
 ) -> None:
+    if lanes.is_narrow:
+        keep_registers_narrow()
     dual = state.dual.values
     for start in range(first, last, lanes.runs_per_team):
         # Spare lanes repeat the last run, and write the same numbers to the same places.

@@ -31,6 +31,14 @@ VECTOR_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def keep_registers_narrow() -> None:
+    """Have this kernel use registers of 32 bytes. Wider ones do more at once, but answer later."""
+    if WRITING.builder is not None:
+        for name in ("prefer-vector-width", "min-legal-vector-width"):
+            # llvmlite's own `add` refuses the attributes that it does not list.
+            set.add(WRITING.builder.function.attributes, f'"{name}"="256"')
+
+
 def for_symbols(write: Callable[..., Any]) -> Callable[[Function], Function]:
     """Call `write` in place of the decorated NumPy function, if an argument is a symbol."""
 
