@@ -64,6 +64,10 @@ def _n_pieces(job: Job, size: int) -> int:
     return piece_count(size * max(job.algorithm.psi.cost // job.algorithm.estimate.size, 1))
 
 
+def _padded(size: int, width: int) -> int:
+    return size + -size % width
+
+
 def choose_lanes(plan: Plan) -> Lanes:
     """The choice ignores the thread count, so that results do not depend on it."""
     source, size, itemsize = plan.job.source, plan.size, plan.dtype.itemsize
@@ -86,8 +90,7 @@ def choose_lanes(plan: Plan) -> Lanes:
     for width in (narrowest // 2, narrowest, 2 * narrowest):
         if size <= width:
             return _lanes(OneShortRun, width, waits)
-    # A short run waits on the sum across its lanes, so a few narrow packs beat a wide one.
-    if size <= 3 * narrowest:
+    if _padded(size, narrowest) <= 0.75 * _padded(size, four_vectors):
         return _lanes(OneRun, narrowest, waits and algorithm.psi.cost == 1)
     return _lanes(OneRun, four_vectors)
 
