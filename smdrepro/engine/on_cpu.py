@@ -83,7 +83,8 @@ def choose_lanes(plan: Plan) -> Lanes:
         return _lanes(OneRunOnThreads, four_vectors)
     in_step = is_stored and source.is_shared
     if size <= (_LONGEST_IN_STEP if in_step else 96) and not plan.is_staggered:
-        for width in (four_vectors if in_step and size <= 2048 else usual, usual, narrowest):
+        fits_first_cache = in_step and size * four_vectors * itemsize <= 2**15
+        for width in (four_vectors if fits_first_cache else usual, usual, narrowest):
             if _repays_teams(plan, width):
                 return _lanes(ManyRunsInStep if in_step else ManyRuns, width)
     waits = is_stored and algorithm.estimate.size == 1
