@@ -41,7 +41,7 @@ class History:
         names = (x.name for x in fields(self) if x.name not in ("steps", "comparator", "n_runs"))
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
-    def of_run(self, run: int, n_steps: int) -> "History":
+    def of_run(self, run: int, n_steps: int) -> History:
         """One run of a batch, up to the step at which it ended."""
         count = self.steps.searchsorted(n_steps, side="right")
         kept = {name: values[run, :count] for name, values in self.records.items()}

@@ -4,7 +4,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -122,7 +122,7 @@ def _run_on_threads(
 
 
 # Takes a range of runs through a window, with this room for their vectors.
-_Advance: TypeAlias = Callable[[Window, range, Any], object]
+type _Advance = Callable[[Window, range, Any], object]
 
 
 def _in_teams(lanes: Lanes, job: Job, state: State) -> tuple[Compiled, _Advance]:

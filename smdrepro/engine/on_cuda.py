@@ -155,7 +155,7 @@ class OnCuda:
     summary_bytes = 2**28  # The records of so many runs at a time keep a card busy.
 
     @classmethod
-    def named(cls, device: Any, is_on_worker: bool) -> "OnCuda":
+    def named(cls, device: Any, is_on_worker: bool) -> OnCuda:
         if not (match := isinstance(device, str) and re.fullmatch("cuda(:[0-9]+)?", device)):
             raise ValueError(f"device must be 'cpu' or 'cuda', or like 'cuda:1', not {device!r}")
         return cls(int(match[1][1:]) if match[1] else None, is_on_worker)

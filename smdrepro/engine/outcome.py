@@ -22,7 +22,7 @@ class Moments(NamedTuple):
     squares: Any  # The sum of squared deviations.
 
     @classmethod
-    def of(cls, values: Any, times: Any, last: Any) -> "Moments":
+    def of(cls, values: Any, times: Any, last: Any) -> Moments:
         """Run b has the times up to last[b]."""
         if isinstance(values, CardArray):
             return cls(*card_reductions.moments(values, times, last))
@@ -32,7 +32,7 @@ class Moments(NamedTuple):
         mean = values.sum(axis=0, dtype=np.float64, where=is_valid) / np.maximum(count, 1)
         return cls(count, mean, np.square(values - mean).sum(axis=0, where=is_valid))
 
-    def __add__(self, other: Any) -> "Moments":
+    def __add__(self, other: Any) -> Moments:
         """Chan, Golub and LeVeque's update, which does not cancel."""
         count, gap = self.n_runs + other.n_runs, other.mean - self.mean
         share = other.n_runs / np.maximum(count, 1)

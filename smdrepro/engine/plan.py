@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Plan(NamedTuple):
     n_runs_in_all: int
     is_staggered: bool  # Whether the runs have made different numbers of steps before.
 
-    def subset(self, runs: Any) -> "Plan":
+    def subset(self, runs: Any) -> Plan:
         count = len(range(self.n_runs)[runs]) if isinstance(runs, slice) else len(runs)
         return self._replace(job=some_runs(self.job, runs), n_runs=count)
 
@@ -105,8 +105,8 @@ class Plan(NamedTuple):
 
 
 # Is told how many more steps, summed over runs, have been taken.
-OnProgress: TypeAlias = Callable[[int], object]
-Engine: TypeAlias = Callable[[Plan, OnProgress], State]
+type OnProgress = Callable[[int], object]
+type Engine = Callable[[Plan, OnProgress], State]
 
 
 def put_runs(whole: State, runs: Any, part: State) -> None:

@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, wait
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
-Call: TypeAlias = Callable[[Any], Any]
+type Call = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,7 @@ def _sent_once(executor: Any, shared: Any) -> Any:
     return executor._client.submit(_Sealed.open, _Sealed(shared), **placement)
 
 
-def spread(
-    executor: Executor, calls: Sequence[Call], shared: Any
-) -> Generator[tuple[int, Any], None, None]:
+def spread(executor: Executor, calls: Sequence[Call], shared: Any) -> Generator[tuple[int, Any]]:
     """Yield (i, calls[i](shared)) as the workers finish. Closing it cancels what has not begun.
 
     A call may be made twice if a worker dies, so it must not change its arguments.

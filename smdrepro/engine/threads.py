@@ -10,14 +10,12 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 
 from smdrepro.simd.threaded_team import Meeting
 
-Task = TypeVar("Task")
-Answer = TypeVar("Answer")
 PIECE = 2**16  # Fixed, so that sums do not depend on the number of threads.
 _WORTH_WAKING = 3 * PIECE  # Less work is done before a second thread has woken and reported.
 _LONGEST_REST = 16  # In lengths of the call that found the cores busy.
@@ -71,7 +69,7 @@ def work_together(work: Callable[[Meeting, int], object], n_pieces: int, n_threa
     partners.idle_until = ended + partners.rest * (ended - began)
 
 
-def share_out(work: Callable[[Task], Iterable[object]], tasks: Iterable[Task]) -> None:
+def share_out[Task](work: Callable[[Task], Iterable[object]], tasks: Iterable[Task]) -> None:
     """Do every task, on the pool and on this thread. After an error or Ctrl-C, none goes on.
 
     `work` is a generator that yields wherever its task can be abandoned.
@@ -100,7 +98,7 @@ def share_out(work: Callable[[Task], Iterable[object]], tasks: Iterable[Task]) -
         abandoned = True
 
 
-def map_pieces(
+def map_pieces[Answer](
     function: Callable[..., Answer], numbers: Any, *arrays: Any, cost: int = 1
 ) -> list[Answer]:
     """function(*numbers, *pieces) for matching pieces of long vectors, on all threads.

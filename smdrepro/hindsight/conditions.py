@@ -40,7 +40,7 @@ def find_kinks(problem: Problem) -> Kinks | None:
     if np.isfinite(problem.loss.curvature):
         return None
     beside = (problem.slopes_beside_targets(side * 1e-12) for side in (-1, 1))
-    if all(map(np.array_equal, problem.far_slopes, beside)):
+    if all(map(np.array_equal, problem.far_slopes, beside, strict=True)):
         return Kinks.AT_THE_TARGETS
     # Close in on the steepest rise of the slope in each cell of a grid. Only a jump outlasts that.
     grid = np.unique(problem.typical * _OFFSETS[abs(_OFFSETS) > 1e-4])

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -65,12 +65,7 @@ class BatchArguments(RunArguments):
     executor: Executor | None = None
 
 
-Parameters = ParamSpec("Parameters")
-Arguments = TypeVar("Arguments")
-Answer = TypeVar("Answer")
-
-
-def taking(
+def taking[**Parameters, Arguments, Answer](
     kind: Callable[Parameters, Arguments],
 ) -> Callable[[Callable[[Arguments], Answer]], Callable[Parameters, Answer]]:
     """Give a function of one such object the signature of that object's constructor."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from smdrepro.inputs import checks
 from smdrepro.inputs.checks import Array
-from smdrepro.parts.base import Part, SomePart
+from smdrepro.parts.base import Part
 
 
 def is_list_of_parts(value: Any) -> bool:
@@ -61,7 +61,7 @@ class RunAxis:
         self.note(name, len(array))
         return array
 
-    def parts(self, name: str, value: Any, kind: type[SomePart], example: str) -> list[SomePart]:
+    def parts[P: Part](self, name: str, value: Any, kind: type[P], example: str) -> list[P]:
         """One part for all runs, or one for each."""
         if isinstance(value, kind):
             return [value]

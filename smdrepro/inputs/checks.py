@@ -3,7 +3,7 @@
 import functools
 import math
 import numbers
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -15,7 +15,7 @@ from smdrepro.parts.constraints.unconstrained import Unconstrained
 from smdrepro.parts.potentials.base import Potential
 from smdrepro.simd.card_arrays import adopt
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 FLOAT64 = np.dtype(np.float64)
 _ALL_NUMBERS = -math.inf, math.inf

@@ -3,7 +3,7 @@
 import itertools
 import sys
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from smdrepro.parts.tables import DenseRows, SparseRows
 from smdrepro.simd.card_arrays import CardArray, adopt
 from smdrepro.simd.teams import PerRun
 
-Matrix: TypeAlias = DenseRows | SparseRows
+type Matrix = DenseRows | SparseRows
 # BLAS starts no threads for so many numbers. Its threads would go on spinning during the run.
 _BLOCK, _LOWEST_BLOCK = 2**18, 16
 

@@ -21,7 +21,7 @@ class Split(NamedTuple):
     images: Array  # (n, height, width) bytes.
     labels: Array  # (n,) bytes.
 
-    def take(self, rows: Array) -> "Split":
+    def take(self, rows: Array) -> Split:
         return Split(self.images[rows], self.labels[rows])
 
 

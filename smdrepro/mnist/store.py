@@ -49,7 +49,7 @@ class Store:
         try:
             with self._path(run).open("rb") as file, np.load(file) as arrays:
                 return Trained(arrays["w"], *(arrays[name].item() for name in Trained._fields[1:]))
-        except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
+        except FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile:
             return None
 
     def save(self, run: NetworkSpec, network: Trained) -> None:

@@ -6,7 +6,7 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from smdrepro.simd.trees import Frozen, flatten, node_of, rebuild
 
 def _then_frozen(constructor: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(constructor)
-    def construct(part: "Part", *arguments: Any, **keywords: Any) -> None:
+    def construct(part: Part, *arguments: Any, **keywords: Any) -> None:
         constructor(part, *arguments, **keywords)
         if type(part).__init__ is construct:  # And not a subclass's call of it.
             part.derive()
@@ -101,10 +101,7 @@ def _argument_names(constructor: Any) -> list[str]:
     return list(inspect.signature(constructor).parameters)[1:]
 
 
-SomePart = TypeVar("SomePart", bound=Part)
-
-
-def checked_part(name: str, value: Any, kind: type[SomePart], example: str) -> SomePart:
+def checked_part[P: Part](name: str, value: Any, kind: type[P], example: str) -> P:
     if isinstance(value, kind):
         return value
     hint = " (call it, with parentheses)" if isinstance(value, type) else ""

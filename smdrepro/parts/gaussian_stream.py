@@ -104,10 +104,10 @@ class GaussianStream(Part):
 
     # What the kernels call.
 
-    def reader(self, team: Team, keys: Pack, first: Any) -> "_Reader":
+    def reader(self, team: Team, keys: Pack, first: Any) -> _Reader:
         return _Reader(self, team, keys, first)
 
-    def whole_pass(self, team: Team) -> "_Reader":
+    def whole_pass(self, team: Team) -> _Reader:
         return _Reader(self, team, 0 * team.runs, 0)
 
     @inline

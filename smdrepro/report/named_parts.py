@@ -20,7 +20,7 @@ def read_part(base: type, value: Any) -> Any:
     try:
         name, arguments, keywords = _parse(str(value))
         cls = classes[name.lower().removeprefix("smdrepro.").removeprefix("smd.")]
-    except (KeyError, SyntaxError, ValueError, TypeError):
+    except KeyError, SyntaxError, ValueError, TypeError:
         forms = ", ".join(sorted(map(_form, classes.values())))
         raise ValueError(f"write one of {forms}, with a number for each argument") from None
     try:

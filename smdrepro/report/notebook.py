@@ -115,7 +115,7 @@ class Report:
         self._claims[checked("claim_id", Name, claim_id)] = claim
         _show("\n\n".join([markdown.claim_block(claim_id, claim), *markdown.remarks(claim)]))
 
-    def figure(self, figure: "Figure", name: str, caption: str, *, headline: str = "") -> None:
+    def figure(self, figure: Figure, name: str, caption: str, *, headline: str = "") -> None:
         """Show and close a figure. Keep it as <notebook>-<name>.png, and its numbers under data/.
 
         With a `headline`, one plain sentence, it is also among the gallery's key figures.

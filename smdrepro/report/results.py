@@ -57,7 +57,7 @@ class Results(StrictJson):
                 f" {name!r}; choose another output folder"
             )
 
-    def updated(self, new: "Results") -> "Results":
+    def updated(self, new: Results) -> Results:
         """These results, with those of the notebooks in `new` replaced."""
         for name, entry in new.notebooks.items():
             self.refuse_namesake(name, entry.copy_named)

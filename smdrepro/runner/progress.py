@@ -35,7 +35,7 @@ class AgendaProgress(Progress):
         if not self.interrupted:  # a run that was killed on purpose did not break
             self.console.print(Text(message), soft_wrap=True)
 
-    def begin(self, run: NotebookRun) -> "NotebookProgress":
+    def begin(self, run: NotebookRun) -> NotebookProgress:
         if not self.console.is_terminal:
             self.say(f"{run.label} started")
         return NotebookProgress(self, run)

@@ -20,7 +20,7 @@ class Settings:
     fixed: dict[str, Any] = field(default_factory=dict)
     grid: dict[str, list[Any]] = field(default_factory=dict)
 
-    def override(self, later: "Settings") -> None:
+    def override(self, later: Settings) -> None:
         for name in [*later.fixed, *later.grid]:
             self.fixed.pop(name, None)
             self.grid.pop(name, None)

@@ -30,13 +30,13 @@ class CardArray:
         self.nbytes = self.size * self.dtype.itemsize
 
     @classmethod
-    def empty(cls, card: int, shape: Any, dtype: Any) -> "CardArray":
+    def empty(cls, card: int, shape: Any, dtype: Any) -> CardArray:
         with using(card) as gpu:
             address, owner = gpu.allocate(int(math.prod(shape)) * np.dtype(dtype).itemsize)
         return cls(card, address, shape, dtype, owner)
 
     @classmethod
-    def copy_of(cls, card: int, values: Any) -> "CardArray":
+    def copy_of(cls, card: int, values: Any) -> CardArray:
         array = cls.empty(card, values.shape, values.dtype)
         array[:] = values
         return array
@@ -68,18 +68,18 @@ class CardArray:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def part(self, offset: int, shape: Any, dtype: Any) -> "CardArray":
+    def part(self, offset: int, shape: Any, dtype: Any) -> CardArray:
         """The view that begins so many bytes in."""
         return CardArray(self.card, self.address + offset, shape, dtype, self.owner)
 
-    def reshape(self, *shape: int) -> "CardArray":
+    def reshape(self, *shape: int) -> CardArray:
         """One length may be −1."""
         lengths = [self.size // -math.prod(shape) if n == -1 else n for n in shape]
         if math.prod(lengths) != self.size:
             raise ValueError(f"an array of shape {self.shape} cannot take the shape {shape}")
         return self.part(0, lengths, self.dtype)
 
-    def _view(self, index: Any) -> "CardArray | None":
+    def _view(self, index: Any) -> CardArray | None:
         if not isinstance(index, slice) or (rows := range(len(self))[index]).step != 1:
             return None
         return self.part(rows.start * self.strides[0], (len(rows), *self.shape[1:]), self.dtype)
@@ -105,7 +105,7 @@ class CardArray:
         with using(self.card) as gpu:
             gpu.copy_bytes(view, values)
 
-    def astype(self, dtype: Any, copy: bool = True) -> "CardArray":
+    def astype(self, dtype: Any, copy: bool = True) -> CardArray:
         if dtype == self.dtype and not copy:
             return self
         return CardArray.copy_of(self.card, np.asarray(self, dtype))
@@ -197,7 +197,7 @@ def small_to_host(tree: Any) -> Any:
 class Unread:
     """A result that stays on the card until it is read, or until the room is needed."""
 
-    _waiting: ClassVar[weakref.WeakSet["Unread"]] = weakref.WeakSet()
+    _waiting: ClassVar[weakref.WeakSet[Unread]] = weakref.WeakSet()
 
     def __init__(self, array: Any) -> None:
         self._array = array

@@ -18,8 +18,8 @@ import numba
 from smdrepro.errors import DeviceError
 
 _INSTALL = (
-    'install the extra for your driver, with pip install ".[cu13]" or ".[cu12]" in the checkout,'
-    " or use device='cpu'"
+    'install the extra for your driver on Python 3.14, with pip install ".[cu13]" or ".[cu12]" in'
+    " the checkout, or use device='cpu'"
 )
 _FORKED = (
     "a process that was forked after CUDA had started cannot use it: start workers with"

@@ -8,7 +8,6 @@ and so costs the kernel nothing. One that is a symbol becomes a branch in the ke
 
 import ast
 import functools
-import gc
 import inspect
 import linecache
 from collections.abc import Callable, Iterable
@@ -17,7 +16,7 @@ from typing import Any, NamedTuple, cast
 from llvmlite import ir
 
 from smdrepro.simd.memory import Pointer, stack_slot
-from smdrepro.simd.packs import Function, call_intrinsic, for_symbols
+from smdrepro.simd.packs import call_intrinsic, for_symbols
 from smdrepro.simd.symbols import BOOL, WRITING, Symbol, common_type, convert
 from smdrepro.simd.trees import map_trees
 
@@ -272,19 +271,11 @@ class _Call:
 @functools.cache
 def _definitions(source: str) -> dict[int, ast.FunctionDef]:
     """The decorated functions of a file, by their first lines."""
-    # A collection could pass control to a thread that parses too, which Python 3.11 gets wrong.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        tree = ast.parse(source)
-    finally:
-        if was_collecting:
-            gc.enable()
-    nodes = (x for x in ast.walk(tree) if isinstance(x, ast.FunctionDef))
+    nodes = (x for x in ast.walk(ast.parse(source)) if isinstance(x, ast.FunctionDef))
     return {node.decorator_list[0].lineno: node for node in nodes if node.decorator_list}
 
 
-def inline(function: Function) -> Function:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Let `function` branch and loop on symbols, with `if`, `for`, `while`, `break` and `return`.
 
     A variable that a loop changes keeps the type that it had before, so start a sum as a pack.
@@ -314,4 +305,4 @@ def inline(function: Function) -> Function:
             call.returns.append(_Path(WRITING.builder.block, {"result": None}))
         return _join(call.returns)["result"]
 
-    return cast(Function, either)
+    return cast(F, either)

@@ -53,7 +53,7 @@ class Groups(NamedTuple):
     n_chunks: int
 
     @classmethod
-    def for_size(cls, size: int, widest: int) -> "Groups":
+    def for_size(cls, size: int, widest: int) -> Groups:
         """The choice ignores the number of runs, so that splitting a batch changes no result."""
         n_threads = _power_of_two_from(-(-size // 8))
         if n_threads > 32:
@@ -75,7 +75,7 @@ STREAMING = Groups(2 if SIMULATED else 128, 4, 2)
 class Strided(View):
     """A thread's share of a vector. Neighbouring threads read neighbouring numbers."""
 
-    def __init__(self, team: "ThreadGroup", memory: Memory) -> None:
+    def __init__(self, team: ThreadGroup, memory: Memory) -> None:
         self.team, self.memory = team, memory
 
     def _start(self, chunk: Any) -> Any:
@@ -146,7 +146,7 @@ class ThreadGroup(Team):
     def view_at(self, memory: Memory, offsets: Pack) -> View:
         return Strided(self, at(memory, first_lane(offsets)))
 
-    def resized(self, size: Any) -> "ThreadGroup":
+    def resized(self, size: Any) -> ThreadGroup:
         """The same threads, for vectors of another length."""
         run, dtype = first_lane(self.runs), self.zero.dtype
         return ThreadGroup(self.groups, run, self.thread, size, dtype, self.shared)

@@ -23,7 +23,6 @@ from smdrepro.simd.floats import (
     with_sign,
 )
 from smdrepro.simd.packs import (
-    Function,
     Pack,
     any_lane,
     clip,
@@ -49,7 +48,7 @@ _sinh_reduced = series(lambda k: 1 / factorial(2 * k + 1), 0, _REDUCED**2)
 _twice_atanh = series(lambda k: 2 / (2 * k + 1), 0, _ATANH_SQUARE)
 
 
-def _or_numpy(on_arrays: Any) -> Callable[[Function], Function]:
+def _or_numpy[F: Callable[..., Any]](on_arrays: Any) -> Callable[[F], F]:
     """Arrays go to NumPy's own function, which is far quicker on them."""
     return lambda write: wraps(write)(for_symbols(write)(on_arrays))  # type: ignore[return-value]
 

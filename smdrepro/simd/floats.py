@@ -32,7 +32,7 @@ from smdrepro.simd.symbols import (
 )
 
 
-def _format(x: ir.Value) -> "np.finfo[Any]":
+def _format(x: ir.Value) -> np.finfo[Any]:
     return np.finfo(np.float32 if element_of(x.type) == FLOAT32 else np.float64)
 
 

@@ -6,7 +6,7 @@ Memory is a C-contiguous NumPy array, or in a kernel that is being written, a `P
 import functools
 import operator
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -27,7 +27,7 @@ from smdrepro.simd.symbols import (
     shuffle,
 )
 
-Memory: TypeAlias = Any
+type Memory = Any
 
 
 def stored_type(dtype: np.dtype[Any]) -> ir.Type:

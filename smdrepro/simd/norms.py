@@ -20,7 +20,7 @@ class Unit(NamedTuple):
     shrink: Pack
 
     @classmethod
-    def of(cls, peak: Pack) -> "Unit":
+    def of(cls, peak: Pack) -> Unit:
         lift = select(peak < 1e-30, 2.0**60, like(peak, 1.0))
         return cls(peak, lift, select(peak > 0, 1 / (peak * lift), 0.0))
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import binding, ir
@@ -26,9 +26,8 @@ from smdrepro.simd.symbols import (
     shuffle,
 )
 
-Pack: TypeAlias = Any  # A symbol, or a NumPy array.
+type Pack = Any  # A symbol, or a NumPy array.
 VECTOR_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def keep_registers_narrow() -> None:
@@ -39,21 +38,21 @@ def keep_registers_narrow() -> None:
             set.add(WRITING.builder.function.attributes, f'"{name}"="256"')
 
 
-def for_symbols(write: Callable[..., Any]) -> Callable[[Function], Function]:
+def for_symbols[F: Callable[..., Any]](write: Callable[..., Any]) -> Callable[[F], F]:
     """Call `write` in place of the decorated NumPy function, if an argument is a symbol."""
 
-    def decorate(on_arrays: Function) -> Function:
+    def decorate(on_arrays: F) -> F:
         @functools.wraps(on_arrays)
         def either(*arguments: Any) -> Any:
             symbolic = any(isinstance(x, Symbol) for x in arguments)
             return (write if symbolic else on_arrays)(*arguments)
 
-        return cast(Function, either)
+        return cast(F, either)
 
     return decorate
 
 
-def lanewise(write: Callable[..., ir.Value]) -> Callable[[Function], Function]:
+def lanewise[F: Callable[..., Any]](write: Callable[..., ir.Value]) -> Callable[[F], F]:
     """`for_symbols`, where `write(builder, *values)` sees all its arguments in one type."""
     return for_symbols(functools.partial(combine, write))
 

@@ -72,7 +72,7 @@ class Power(NamedTuple):
     table: Any = None  # See `fitted_powers.py`.
 
     @classmethod
-    def of(cls, exponent: float) -> "Power":
+    def of(cls, exponent: float) -> Power:
         """Recognises 1 / (1.1 − 1) as the 10 that was meant."""
         halves = round(2 * min(exponent, _LARGEST_MULTIPLIED))
         # The rounding of q alone moves 1 / (q − 1) by this much.
@@ -80,7 +80,7 @@ class Power(NamedTuple):
             return cls(halves / 2, Fixed(halves))
         return cls(exponent)
 
-    def fitted(self, table_for: Callable[[float], Any]) -> "Power":
+    def fitted(self, table_for: Callable[[float], Any]) -> Power:
         """The same function, with a table unless it multiplies or is swept."""
         if self.halves or not isinstance(self.exponent, float):
             return self

@@ -122,7 +122,7 @@ def common_type(*operands: Any) -> tuple[ir.Type, bool]:
     return pack_type(_BY_RANK[rank], width), bool(packs)
 
 
-def combine(write: Callable[..., ir.Value], *operands: Any) -> "Symbol":
+def combine(write: Callable[..., ir.Value], *operands: Any) -> Symbol:
     """The result of `write(builder, *values)`, which sees every operand in their common type."""
     kind, is_pack = common_type(*operands)
     return Symbol(write(WRITING.builder, *(convert(x, kind) for x in operands)), is_pack)
@@ -155,13 +155,13 @@ class Symbol:
             "a formula works on many numbers at once: use NumPy's functions, not math's"
         )
 
-    def __pow__(self, exponent: Any) -> "Symbol":
+    def __pow__(self, exponent: Any) -> Symbol:
         return self.ufuncs["power"](self, exponent)
 
-    def __rpow__(self, base: Any) -> "Symbol":
+    def __rpow__(self, base: Any) -> Symbol:
         return self.ufuncs["power"](base, self)
 
-    def __array_ufunc__(self, function: Any, method: str, *operands: Any) -> "Symbol":
+    def __array_ufunc__(self, function: Any, method: str, *operands: Any) -> Symbol:
         if function.__name__ not in self.ufuncs:
             raise TypeError(f"a formula cannot use np.{function.__name__}")
         plain = (x.item() if isinstance(x, (np.generic, np.ndarray)) else x for x in operands)

@@ -103,7 +103,7 @@ class Team:
     ) -> list[Pack]:
         sums = [-self.zero] * count  # Unlike adding +0, adding −0 can be left out.
         for chunk in chunks:
-            sums = list(map(operator.add, sums, terms(chunk)))
+            sums = list(map(operator.add, sums, terms(chunk), strict=True))
         return sums
 
     def totals(

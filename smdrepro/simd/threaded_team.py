@@ -40,7 +40,7 @@ class Meeting(NamedTuple):
     n_threads: int
 
     @classmethod
-    def of(cls, n_pieces: int, n_threads: int) -> "Meeting":
+    def of(cls, n_pieces: int, n_threads: int) -> Meeting:
         room = np.zeros((2 * n_pieces + 1) * _LINE, np.int64)
         aligned = room[-room.ctypes.data // 8 % _LINE :][: 2 * n_pieces * _LINE]
         return cls(aligned.reshape(n_pieces, 2, _LINE), n_threads)
@@ -113,7 +113,7 @@ class OneRunOnThreads(OneRun):
             self._meet()
         found = self._posted(0, count)
         for piece in range(1, self.n_pieces):
-            found = list(map(join, found, self._posted(piece, count)))
+            found = list(map(join, found, self._posted(piece, count), strict=True))
         self.turn.value = self.turn.value + 1
         return [like(self.run_zero, select(self.last_piece.value > 0, x, nan)) for x in found]
 

@@ -6,11 +6,11 @@ classes included, is its structure, and each structure is compiled once.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Structure: TypeAlias = Any
+type Structure = Any
 
 
 class Fixed(int):

@@ -37,7 +37,7 @@ class View(Node):
     def chunks(self) -> Iterable[Any]:
         return self.team.chunks()
 
-    def beside(self, vector: "View") -> "View":
+    def beside(self, vector: View) -> View:
         """The entries of `vector` that line up with this view's chunks."""
         return vector
 
@@ -45,18 +45,18 @@ class View(Node):
         """While a loop works on this chunk, have the memory send a later one."""
 
     @inline
-    def fill(self, pack_at: Callable[[Any], Pack]) -> "View":
+    def fill(self, pack_at: Callable[[Any], Pack]) -> View:
         for chunk in self.chunks():
             self[chunk] = pack_at(chunk)
         return self
 
-    def copy_from(self, source: "View") -> "View":
+    def copy_from(self, source: View) -> View:
         return self.fill(source.__getitem__)
 
     def rescale(self, factor: Pack) -> None:
         self.fill(lambda chunk: factor * self[chunk])
 
-    def dot(self, vector: "View") -> Pack:
+    def dot(self, vector: View) -> Pack:
         other = self.beside(vector)
         return self.team.total(lambda chunk: self[chunk] * other[chunk], self.chunks())
 

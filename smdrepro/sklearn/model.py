@@ -49,14 +49,14 @@ class Model:
         """Whether there are more rows than unknowns, so that an exact fit is not to be expected."""
         return X.shape[0] > X.shape[1] + self.fit_intercept
 
-    def rescaled(self, scale: Array) -> "Model":
+    def rescaled(self, scale: Array) -> Model:
         """The model for the weights coef · scale."""
         low, high = self.region.bounds(len(scale))
         if (scale == 1).all() or np.isinf([low, high]).all():
             return self
         return replace(self, region=Box(low * scale, high * scale))
 
-    def euclidean(self, size: int) -> "Model":
+    def euclidean(self, size: int) -> Model:
         """Plain gradient steps, among the same weights. The set must be a box."""
         bounds = self.bounds(size)
         region = Box(*bounds) if np.isfinite(bounds).any() else self.region

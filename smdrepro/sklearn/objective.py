@@ -54,7 +54,7 @@ class Objective:
         return longest / np.maximum(lengths, longest)
 
     @cached_property
-    def _sample(self) -> "Objective":
+    def _sample(self) -> Objective:
         chosen = spaced(len(self.y), self._glimpse_size)
         weights = self.weights[chosen] / self.weights[chosen].mean()
         return Objective(self.model, self.rows[chosen], self.y[chosen], weights, self.constant)
@@ -64,6 +64,6 @@ class Objective:
         return 2000 + 100 * self.rows.shape[1]
 
     @property
-    def glimpse(self) -> "Objective":
+    def glimpse(self) -> Objective:
         """Enough of the rows to show the curvature."""
         return self if len(self.y) <= self._glimpse_size else self._sample

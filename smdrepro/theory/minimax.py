@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,7 @@ from smdrepro.theory.conservation import ConservationTerms, conservation_terms
 from smdrepro.theory.models import predict
 
 # From X (T, d) and targets (runs, T) to the iterates (runs, T + 1, d), which start at zero.
-Estimator: TypeAlias = Callable[[Array, Array], Array]
+type Estimator = Callable[[Array, Array], Array]
 
 _NUDGE = 1e-6  # Of the search's central differences.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from smdrepro.online import Learner
 from smdrepro.theory import arguments
 
 # None is xᵀw, a link is g(xᵀw), and a function maps (x, w) to f(x, w) and its gradient in w.
-Model: TypeAlias = Link | Callable[[Array, Array], tuple[float, Array]] | None
+type Model = Link | Callable[[Array, Array], tuple[float, Array]] | None
 
 
 @dataclass(frozen=True)

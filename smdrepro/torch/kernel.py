@@ -31,7 +31,7 @@ class Precision(NamedTuple):
     largest: float  # The largest weight that the parameter itself can hold.
 
     @property
-    def dtypes(self) -> "Vectors":
+    def dtypes(self) -> Vectors:
         return Vectors(self.weights, self.weights, self.weights, self.dual, self.dual)
 
 
@@ -112,4 +112,5 @@ def watchful_step(team: Team, rule: Rule, precision: Precision, addresses: Any) 
         return team.view(memory_at(address, (team.size,), dtype))
 
     step = _step_each_weight if rule.psi.separable else _step_whole_tensor
-    return step(team, rule, precision.largest, Vectors(*map(view, addresses, precision.dtypes)))
+    vectors = Vectors(*map(view, addresses, precision.dtypes, strict=True))
+    return step(team, rule, precision.largest, vectors)

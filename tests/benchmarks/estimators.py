@@ -60,7 +60,7 @@ def speed(clock):
                 np.sign(y),
                 SMDClassifier(),
                 SGDClassifier("log_loss"),
-                LogisticRegression(C=1e9),
+                LogisticRegression(alpha=1e-9),
             ),
         ]
         for loss, y, ours, theirs, exact in races:

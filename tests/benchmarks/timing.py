@@ -47,7 +47,7 @@ def medians(functions, rounds=3):
     first = [seconds(function) for function in functions]
     if sum(first) > 2:
         return first
-    samples = [list(map(turn, functions, first)) for _ in range(rounds)]
+    samples = [list(map(turn, functions, first, strict=True)) for _ in range(rounds)]
     return np.median(samples, axis=0).tolist()
 
 

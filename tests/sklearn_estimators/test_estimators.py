@@ -112,7 +112,7 @@ def test_sample_weights_give_weighted_least_squares():
 def test_class_weights_give_weighted_logistic_regression(class_weight):
     X, y = datasets.make_classification(2000, 4, weights=[0.9], flip_y=0.1, random_state=0)
     ours = SMDClassifier(class_weight=class_weight, tol=1e-4, random_state=0).fit(X, y)
-    best = LogisticRegression(C=1e9, class_weight=class_weight).fit(X, y)
+    best = LogisticRegression(alpha=1e-9, class_weight=class_weight).fit(X, y)
     assert_allclose(ours.predict_proba(X), best.predict_proba(X), atol=0.02)
 
 

@@ -108,7 +108,7 @@ def test_basis_pursuit_succeeds_above_the_predicted_transition_and_fails_below()
 
     def success_rate(n):
         problems = theory.sparse_problems(20, n, 80, 10, rng=n)
-        answers = np.array(list(map(theory.basis_pursuit, problems.X, problems.y)))
+        answers = np.array(list(map(theory.basis_pursuit, problems.X, problems.y, strict=True)))
         return np.mean(problems.error(answers) < 1e-6)
 
     assert success_rate(needed - 9) < 0.2

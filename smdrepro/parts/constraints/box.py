@@ -33,7 +33,7 @@ class Box(Constraint):
     def supports(self, psi: Any) -> bool:
         return psi.separable
 
-    def for_team(self, psi: Any, team: Team) -> "Box":
+    def for_team(self, psi: Any, team: Team) -> Box:
         """The mirror map is increasing in each coordinate, so it takes a box to a box."""
 
         def both_forms(bound: Any) -> tuple[View, View]:

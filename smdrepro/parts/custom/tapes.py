@@ -1,6 +1,6 @@
 """Tapes: users' scalar functions, recorded as plain data that can be played on packs."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from smdrepro.simd.powers import general_power
 from smdrepro.simd.ufuncs import FUNCTIONS
 
 # A named operation on the results of earlier lines, and then on plain numbers.
-Line: TypeAlias = tuple[str, tuple[int, ...], tuple[float, ...]]
+type Line = tuple[str, tuple[int, ...], tuple[float, ...]]
 # The number of arguments, the lines, and which result is the answer, counting from the arguments.
-Tape: TypeAlias = tuple[int, tuple[Line, ...], int]
+type Tape = tuple[int, tuple[Line, ...], int]
 
 # Tapes are stored in pickles, so these names must stay.
 NUMPY_NAMES = {

@@ -31,25 +31,25 @@ class _Recorder:
         self.answers: dict[int, bool] = {}
         self.n_branches = 0
 
-    def write(self, name: str, *operands: "Unknown", numbers: tuple[float, ...] = ()) -> "Unknown":
+    def write(self, name: str, *operands: Unknown, numbers: tuple[float, ...] = ()) -> Unknown:
         line = name, tuple(operand.index for operand in operands), numbers
         index = self.numbering.setdefault(line, self.n_arguments + len(self.numbering))
         return Unknown(self, index, name in _CONDITIONS)
 
-    def number(self, value: Any) -> "Unknown":
+    def number(self, value: Any) -> Unknown:
         if not isinstance(value, Unknown):
             return self.write("like", Unknown(self, 0), numbers=(float(value),))
         return self.select(value, 1, 0) if value.is_condition else value
 
-    def condition(self, value: Any) -> "Unknown":
+    def condition(self, value: Any) -> Unknown:
         is_one = isinstance(value, Unknown) and value.is_condition
         return value if is_one else self.apply("ne", value, 0)
 
-    def select(self, condition: Any, when_true: Any, when_false: Any) -> "Unknown":
+    def select(self, condition: Any, when_true: Any, when_false: Any) -> Unknown:
         choices = self.number(when_true), self.number(when_false)
         return self.write("select", self.condition(condition), *choices)
 
-    def apply(self, name: str, *operands: Any) -> "Unknown":
+    def apply(self, name: str, *operands: Any) -> Unknown:
         name = _ALIASES.get(name, name)
         if name not in OPERATIONS:
             raise TypeError(f"{name} is not supported")
@@ -60,7 +60,7 @@ class _Recorder:
         coerce = self.condition if name in ("and_", "or_", "invert") else self.number
         return self.write(name, *map(coerce, operands))
 
-    def explore(self, function: Callable[..., Any], answers: dict[int, bool]) -> "Unknown":
+    def explore(self, function: Callable[..., Any], answers: dict[int, bool]) -> Unknown:
         """Follow each branch both ways, and choose between the results."""
         self.answers = answers
         try:
@@ -89,10 +89,10 @@ class Unknown:
     def __float__(self) -> float:
         raise TypeError("it passes its argument to a function that is not supported")
 
-    def __pos__(self) -> "Unknown":
+    def __pos__(self) -> Unknown:
         return self
 
-    def __array_ufunc__(self, ufunc: np.ufunc, how: str, *operands: Any) -> "Unknown":
+    def __array_ufunc__(self, ufunc: np.ufunc, how: str, *operands: Any) -> Unknown:
         return self.recorder.apply(ufunc.__name__, *operands)
 
     def __array_function__(self, function: Any, kinds: Any, operands: Any, options: Any) -> Any:
