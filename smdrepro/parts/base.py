@@ -88,12 +88,16 @@ class Part(Frozen):
         if not isinstance(other, Part) or type(other) is not type(self):
             return False
         pairs = zip(self.arguments.values(), other.arguments.values(), strict=True)
-        return all(
-            np.array_equal(a, b) if isinstance(a, np.ndarray) else np.all(a == b) for a, b in pairs
-        )
+        return all(_are_equal(a, b) for a, b in pairs)
 
     def __hash__(self) -> int:
         return hash((type(self), *(x for x in self.arguments.values() if isinstance(x, float))))
+
+
+def _are_equal(a: Any, b: Any) -> bool:
+    if isinstance(a, float) and isinstance(b, float):  # An optimiser asks at every step.
+        return a == b
+    return np.array_equal(a, b) if isinstance(a, np.ndarray) else bool(np.all(a == b))
 
 
 @functools.cache
