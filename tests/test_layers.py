@@ -1,9 +1,11 @@
 """Imports point one way, and only `simd/` reaches into Numba or LLVM."""
 
 import ast
+import inspect
 from pathlib import Path
 
 import smdrepro
+from smdrepro.report.notebook import Report
 
 LAYERS = [
     "simd errors",
@@ -41,3 +43,7 @@ def test_no_module_imports_from_a_layer_above():
 def test_numbas_internals_are_in_one_place():
     inner = ("llvmlite", "numba.core", "numba.cuda", "numba.misc")
     assert {place for place, name in imports() if name.startswith(inner)} == {"simd"}
+
+
+def test_a_signature_can_be_read_though_matplotlib_is_imported_late():
+    assert "caption" in inspect.signature(Report.figure).parameters

@@ -31,7 +31,7 @@ from smdrepro.report.results import (
 from smdrepro.report.style import render_figure, use_style
 from smdrepro.report.tables import csv_bytes, latex_bytes
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # So annotations quote it, or `inspect.signature` would fail.
     from matplotlib.figure import Figure
 
 # The key of the output metadata in which a finished notebook hands its results to the runner.
@@ -115,7 +115,7 @@ class Report:
         self._claims[checked("claim_id", Name, claim_id)] = claim
         _show("\n\n".join([markdown.claim_block(claim_id, claim), *markdown.remarks(claim)]))
 
-    def figure(self, figure: Figure, name: str, caption: str, *, headline: str = "") -> None:
+    def figure(self, figure: "Figure", name: str, caption: str, *, headline: str = "") -> None:  # noqa: UP037
         """Show and close a figure. Keep it as <notebook>-<name>.png, and its numbers under data/.
 
         With a `headline`, one plain sentence, it is also among the gallery's key figures.

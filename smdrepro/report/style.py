@@ -41,7 +41,7 @@ def use_style() -> None:
     )
 
 
-def render_figure(figure: Figure, file_format: str) -> bytes:
+def render_figure(figure: "Figure", file_format: str) -> bytes:  # noqa: UP037
     buffer = BytesIO()
     figure.savefig(buffer, format=file_format, metadata=_UNDATED.get(file_format))
     return buffer.getvalue()
