@@ -86,9 +86,10 @@ def choose_lanes(plan: Plan) -> Lanes:
         fits_first_cache = in_step and size * four_vectors * itemsize <= 2**15
         for width in (four_vectors if fits_first_cache else usual, usual, narrowest):
             if _repays_teams(plan, width):
-                # A lone team leaves a core idle, unless its steps only wait for each other.
-                splits = plan.n_runs_in_all <= width and not (in_step and algorithm.psi.cost == 1)
-                return _lanes(ManyRunsInStep if in_step else ManyRuns, width // (1 + splits))
+                # Two half teams use a second core. Cheap steps on shared rows gain nothing by it.
+                if plan.n_runs_in_all <= width and not (in_step and algorithm.psi.cost == 1):
+                    width //= 2
+                return _lanes(ManyRunsInStep if in_step else ManyRuns, width)
     waits = is_stored and algorithm.estimate.size == 1
     for width in (narrowest // 2, narrowest, 2 * narrowest):
         if size <= width:
